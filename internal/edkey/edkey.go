@@ -1,0 +1,87 @@
+// Package edkey decides whether an Ed25519 public key is strict, and keeps
+// what is costly to derive from one in a bounded cache.
+package edkey
+
+import (
+	"bytes"
+	"sync"
+
+	"filippo.io/edwards25519"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
+)
+
+// cacheSize keys take about 16 MiB.
+const cacheSize = 8192
+
+var cache, _ = lru.New[[32]byte, *Key](cacheSize) // Fails only for a size below 1.
+
+// stdlibRules give the verdicts of crypto/ed25519. The library's own default
+// is cofactored, and accepts signatures that other Pillar peers refuse.
+var stdlibRules = &ed25519.Options{Verify: ed25519.VerifyOptionsStdLib}
+
+// Key is a strict public key: the canonical encoding of a point of prime order.
+type Key struct {
+	point      *edwards25519.Point
+	expanded   *ed25519.ExpandedPublicKey
+	montgomery func() [32]byte
+}
+
+// Strict returns the key with the given encoding, or nil if it is not strict.
+func Strict(encoded [32]byte) *Key {
+	key, ok := cache.Get(encoded)
+	if !ok {
+		key = decode(encoded)
+		cache.Add(encoded, key)
+	}
+	return key
+}
+
+func decode(encoded [32]byte) *Key {
+	point, err := new(edwards25519.Point).SetBytes(encoded[:])
+	if err != nil || !bytes.Equal(point.Bytes(), encoded[:]) || !hasPrimeOrder(point) {
+		return nil
+	}
+	expanded, err := ed25519.NewExpandedPublicKey(encoded[:])
+	if err != nil {
+		return nil
+	}
+	return &Key{
+		point:      point,
+		expanded:   expanded,
+		montgomery: sync.OnceValue(func() [32]byte { return [32]byte(point.BytesMontgomery()) }),
+	}
+}
+
+// hasPrimeOrder checks [L]P = 0 as [L-1]P = -P, since L itself is no scalar.
+func hasPrimeOrder(point *edwards25519.Point) bool {
+	if point.Equal(edwards25519.NewIdentityPoint()) == 1 {
+		return false
+	}
+	one, _ := edwards25519.NewScalar().SetCanonicalBytes([]byte{0: 1, 31: 0})
+	minusOne := edwards25519.NewScalar().Negate(one)
+	product := new(edwards25519.Point).VarTimeDoubleScalarBaseMult(minusOne, point, edwards25519.NewScalar())
+	return product.Equal(new(edwards25519.Point).Negate(point)) == 1
+}
+
+// Verify reports whether signature is the key's signature of message, exactly
+// as crypto/ed25519 would.
+func (k *Key) Verify(message, signature []byte) bool {
+	return ed25519.VerifyExpandedWithOptions(k.expanded, message, signature, stdlibRules)
+}
+
+// Montgomery returns the key as an X25519 public key.
+func (k *Key) Montgomery() [32]byte { return k.montgomery() }
+
+// Exchange runs X25519 between secret and the key, and returns the public half
+// of secret and the shared secret.
+//
+// It works on the Edwards curve, where the base point has a table. That gives
+// X25519's result only because a strict key has prime order, which also rules
+// out an all-zero shared secret.
+func (k *Key) Exchange(secret [32]byte) (public, shared [32]byte) {
+	scalar, _ := edwards25519.NewScalar().SetBytesWithClamping(secret[:]) // Fails only on length.
+	public = [32]byte(new(edwards25519.Point).ScalarBaseMult(scalar).BytesMontgomery())
+	shared = [32]byte(new(edwards25519.Point).ScalarMult(scalar, k.point).BytesMontgomery())
+	return public, shared
+}

@@ -1,0 +1,40 @@
+// Package wiretime reads and writes the times in Pillar documents, and the
+// ids that begin with one.
+package wiretime
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Format writes t as UTC with three decimals.
+func Format(t time.Time) string {
+	return t.UTC().Format("2006-01-02T15:04:05.000Z")
+}
+
+// Parse reads RFC 3339, or a bare date as midnight UTC. The result is UTC, cut
+// to the millisecond.
+func Parse(text string) (time.Time, bool) {
+	layout := time.RFC3339
+	if len(text) == len(time.DateOnly) {
+		layout = time.DateOnly
+	}
+	t, err := time.Parse(layout, strings.ToUpper(text))
+	return Truncate(t), err == nil
+}
+
+// Truncate cuts t to the precision of the wire, so that the inclusive end of a
+// window covers its whole millisecond.
+func Truncate(t time.Time) time.Time {
+	return t.UTC().Truncate(time.Millisecond)
+}
+
+// NewID returns "<prefix>-<Unix ms, base 36>-<random hex>".
+func NewID(prefix string, now time.Time, randomBytes int) string {
+	random := make([]byte, randomBytes)
+	rand.Read(random)
+	return prefix + "-" + strconv.FormatInt(now.UnixMilli(), 36) + "-" + hex.EncodeToString(random)
+}
