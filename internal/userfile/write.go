@@ -10,9 +10,12 @@ import (
 
 // Create writes a new file with mode 0600. If path exists it is left alone and
 // the error matches [fs.ErrExist].
-func Create(path string, data []byte) error {
+func Create(path string, data []byte) error { return CreateWith(path, writing(data)) }
+
+// CreateWith is [Create] for content that fill writes to a temporary file.
+func CreateWith(path string, fill func(temp *os.File) error) error {
 	// Unlike a rename, a link refuses to replace its target.
-	err := publish(path, data, os.Link)
+	err := publish(path, fill, os.Link)
 	if errors.Is(err, fs.ErrExist) {
 		return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
 	}
@@ -20,11 +23,16 @@ func Create(path string, data []byte) error {
 }
 
 // Replace writes a file with mode 0600 in place of any that is at path.
-func Replace(path string, data []byte) error {
-	return publish(path, data, os.Rename)
+func Replace(path string, data []byte) error { return publish(path, writing(data), os.Rename) }
+
+func writing(data []byte) func(*os.File) error {
+	return func(temp *os.File) error {
+		_, err := temp.Write(data)
+		return err
+	}
 }
 
-func publish(path string, data []byte, place func(temp, path string) error) error {
+func publish(path string, fill func(*os.File) error, place func(temp, path string) error) error {
 	dir := filepath.Dir(path)
 	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
 	if err != nil {
@@ -32,8 +40,7 @@ func publish(path string, data []byte, place func(temp, path string) error) erro
 	}
 	defer os.Remove(temp.Name())
 
-	_, err = temp.Write(data)
-	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+	if err := errors.Join(fill(temp), temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
 	if err := place(temp.Name(), path); err != nil {

@@ -1,0 +1,82 @@
+package httpx
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/pillar-go/pillar/refusal"
+)
+
+// trustedLength is how much memory a Content-Length gets before its bytes come.
+const trustedLength = 64 << 10
+
+// ReadBody reads a request's body of at most limit bytes within timeout. It fails
+// with [refusal.ErrBodyTooLarge] or [refusal.ErrUploadIncomplete].
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration) ([]byte, error) {
+	body, err := readInTime(w, r, limit, timeout)
+	if err != nil && r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close") // Or net/http would wait for the rest.
+	}
+	return body, err
+}
+
+func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration) ([]byte, error) {
+	if r.ContentLength > int64(limit) {
+		return nil, refusal.ErrBodyTooLarge
+	}
+	if host := Host(r); host != nil && host.ReadTimeout > 0 && host.ReadTimeout <= timeout {
+		return read(r, limit)
+	}
+	if http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) == nil {
+		return read(r, limit)
+	}
+
+	// The host's middleware hides the connection. Returning from the handler is
+	// then the only way to make net/http break the read off.
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
+	defer cancel()
+	var body []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		body, err = read(r, limit)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return body, err
+	case <-ctx.Done():
+		return nil, refusal.ErrUploadIncomplete
+	}
+}
+
+func read(r *http.Request, limit int) ([]byte, error) {
+	body, err := ReadAll(r.Body, r.ContentLength, limit)
+	if err != nil && !errors.Is(err, refusal.ErrBodyTooLarge) {
+		return nil, refusal.ErrUploadIncomplete.WithCause(err)
+	}
+	return body, err
+}
+
+// ReadAll reads a body that is announced to have length bytes, or -1. Past limit
+// it fails with [refusal.ErrBodyTooLarge].
+func ReadAll(body io.Reader, length int64, limit int) ([]byte, error) {
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(length, 0), trustedLength)+bytes.MinRead))
+	if _, err := buffer.ReadFrom(io.LimitReader(body, int64(limit)+1)); err != nil {
+		return nil, err
+	}
+	if buffer.Len() > limit {
+		return nil, refusal.ErrBodyTooLarge
+	}
+	return buffer.Bytes(), nil
+}
+
+// Host returns the server that took the request, or nil.
+func Host(r *http.Request) *http.Server {
+	host, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	return host
+}

@@ -1,0 +1,138 @@
+// Package sqlitedb is the one place where Pillar opens SQLite: file mode,
+// pragmas, migrations and transactions.
+//
+// A write that has returned is on disk. Concurrent writes share a commit, reads
+// run beside them on a snapshot, and several processes may open one file.
+package sqlitedb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"zombiezen.com/go/sqlite"
+
+	"github.com/pillar-go/pillar/internal/batch"
+)
+
+// Memory is the path of a database that lives only until it is closed.
+const Memory = ":memory:"
+
+const maxReaders = 4
+
+// ErrClosed is returned by a database that has been closed.
+var ErrClosed = batch.ErrClosed
+
+// DB is an open database. It is safe for concurrent use.
+type DB struct {
+	path   string
+	writes *batch.Queue[*write]
+	// writer and readers hold the idle connections. A nil reader is one that
+	// nobody has needed yet. In memory they are one channel.
+	writer, readers chan *Tx
+	closing         chan struct{}
+	close           func() error
+}
+
+// Open opens or creates the file at path and brings it to the schema's latest
+// version.
+func Open(path string, schema Schema) (*DB, error) {
+	writer, err := openWriter(path, schema)
+	if err != nil {
+		return nil, fmt.Errorf("open %s %s: %w", schema.Name, path, err)
+	}
+	db := &DB{path: path, writer: make(chan *Tx, 1), closing: make(chan struct{})}
+	db.writer <- writer
+	db.readers = db.writer
+	if path != Memory {
+		db.readers = make(chan *Tx, maxReaders)
+		for range maxReaders {
+			db.readers <- nil
+		}
+	}
+	db.writes = batch.New(db.commit)
+	db.close = sync.OnceValue(db.closeConnections)
+	return db, nil
+}
+
+// Read calls read on one snapshot of the database. ctx bounds only the wait for
+// a connection. read must not call back into db, nor wait for the network.
+func (db *DB) Read(ctx context.Context, read func(*Tx) error) error {
+	return db.use(ctx, db.readers, func(tx *Tx) error {
+		return tx.transact("BEGIN", read)
+	})
+}
+
+// Backup writes a consistent copy of the live database to a new file.
+func (db *DB) Backup(ctx context.Context, path string) error {
+	return db.use(ctx, db.readers, func(tx *Tx) error { return backUp(tx, path) })
+}
+
+// Shrink gives free pages back to the file system, a few at a time so that
+// writes go on meanwhile.
+func (db *DB) Shrink(ctx context.Context) error {
+	for free := int64(1); free > 0; {
+		err := db.use(ctx, db.writer, func(tx *Tx) (err error) {
+			if err := tx.Exec("PRAGMA incremental_vacuum(512)"); err != nil {
+				return err
+			}
+			if free, err = tx.Int("PRAGMA freelist_count"); err != nil || free > 0 {
+				return err
+			}
+			return tx.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *DB) use(ctx context.Context, idle chan *Tx, use func(*Tx) error) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var tx *Tx
+	select {
+	case tx = <-idle:
+	case <-db.closing:
+		return ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() { idle <- tx }()
+
+	if tx == nil {
+		if tx, err = connect(db.path); err != nil {
+			return db.explain(err)
+		}
+	}
+	return db.explain(use(tx))
+}
+
+// explain names the file in SQLite's own errors, and leaves a caller's alone.
+func (db *DB) explain(err error) error {
+	if code := sqlite.ErrCode(err); code == sqlite.ResultOK || code == sqlite.ResultError {
+		return err
+	}
+	return fmt.Errorf("%s: %w", db.path, err)
+}
+
+// Close finishes the transactions in progress and closes the file. It may be
+// called again.
+func (db *DB) Close() error { return db.close() }
+
+func (db *DB) closeConnections() error {
+	db.writes.Close()
+	close(db.closing)
+	var errs []error
+	if db.readers != db.writer {
+		for range maxReaders {
+			if tx := <-db.readers; tx != nil {
+				errs = append(errs, tx.conn.Close())
+			}
+		}
+	}
+	return errors.Join(append(errs, (<-db.writer).conn.Close())...)
+}

@@ -1,0 +1,68 @@
+package sqlitedb
+
+import (
+	"cmp"
+	"context"
+)
+
+type write struct {
+	apply func(*Tx) error
+	err   error
+}
+
+// Write calls apply in a transaction and returns once that is on disk. If apply
+// fails, its changes alone are undone. apply runs on another goroutine, once; it
+// must not call back into db, nor wait for the network.
+//
+// ctx is looked at only before the write is queued: a caller that hangs up must
+// not abort a commit that others share, and one that gets nil can rely on it.
+func (db *DB) Write(ctx context.Context, apply func(*Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	w := &write{apply: apply}
+	if err := db.writes.Do(w); err != nil {
+		return err
+	}
+	return db.explain(w.err)
+}
+
+func (db *DB) commit(group []*write) {
+	tx := <-db.writer
+	defer func() { db.writer <- tx }()
+
+	if len(group) == 1 {
+		group[0].err = tx.transact("BEGIN IMMEDIATE", group[0].apply)
+		return
+	}
+	err := tx.transact("BEGIN IMMEDIATE", func(tx *Tx) error {
+		for _, w := range group {
+			if err := applyAlone(tx, w); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	// If the commit failed, even a write's own error may rest on changes that
+	// have been undone.
+	for _, w := range group {
+		w.err = cmp.Or(err, w.err)
+	}
+}
+
+// applyAlone keeps one write's failure from the others. It returns an error only
+// if the whole transaction is lost.
+func applyAlone(tx *Tx, w *write) error {
+	if err := tx.Exec("SAVEPOINT one"); err != nil {
+		return err
+	}
+	if w.err = w.apply(tx); w.err != nil {
+		if tx.conn.AutocommitEnabled() {
+			return w.err // SQLite has rolled everything back, as on a full disk.
+		}
+		if err := tx.Exec("ROLLBACK TO one"); err != nil {
+			return err
+		}
+	}
+	return tx.Exec("RELEASE one")
+}
