@@ -1,0 +1,157 @@
+// Package sqlitestore keeps a carrier's envelopes in one SQLite file.
+package sqlitestore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/gofrs/flock"
+
+	"github.com/pillar-go/pillar/carrier"
+	"github.com/pillar-go/pillar/internal/batch"
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+	"github.com/pillar-go/pillar/internal/wakeup"
+	"github.com/pillar-go/pillar/keychain"
+)
+
+// Memory, given to [Open], makes a store that lasts only until it is closed.
+const Memory = sqlitedb.Memory
+
+var schema = sqlitedb.Schema{
+	Name: "carrier store",
+	Migrations: []string{`
+		CREATE TABLE envelopes (
+			seq       INTEGER PRIMARY KEY,
+			received  INTEGER NOT NULL, -- Unix microseconds
+			network   INTEGER NOT NULL,
+			id        TEXT NOT NULL,
+			sender    TEXT NOT NULL,
+			recipient TEXT NOT NULL,
+			envelope  BLOB NOT NULL
+		);
+		-- Ids begin with the time, so with the id first this index grows at one end.
+		CREATE UNIQUE INDEX envelopes_by_id ON envelopes (id, sender);
+		CREATE INDEX envelopes_by_inbox ON envelopes (recipient, seq);
+		CREATE TABLE totals (
+			last_seq  INTEGER NOT NULL,
+			envelopes INTEGER NOT NULL,
+			bytes     INTEGER NOT NULL,
+			salt      BLOB NOT NULL
+		);
+		INSERT INTO totals VALUES (0, 0, 0, randomblob(32));`,
+	},
+	Pragmas: []string{"cache_size = -32768", "wal_autocheckpoint = 8192"},
+}
+
+// Store is a [carrier.Store]. One Store at a time can have a file open.
+type Store struct {
+	db       *sqlitedb.DB
+	lock     *flock.Flock
+	salt     []byte
+	appends  *batch.Queue[*appending]
+	watchers wakeup.Hub[keychain.UUAID]
+
+	// shares is nil until a quota needs it. Only writes touch it, and they run one
+	// at a time.
+	shares *shares
+	// failed is set while the last write has failed.
+	failed atomic.Bool
+}
+
+var _ carrier.Store = (*Store)(nil)
+
+// Open opens the store at path, creating it with mode 0600 if need be.
+func Open(path string) (*Store, error) {
+	s := &Store{}
+	if err := s.open(path); err != nil {
+		return nil, errors.Join(err, s.release())
+	}
+	s.appends = batch.New(s.commit)
+	return s, nil
+}
+
+func (s *Store) open(path string) (err error) {
+	if s.db, err = sqlitedb.Open(path, schema); err != nil {
+		return err
+	}
+	if path != Memory {
+		s.lock = flock.New(path + ".lock")
+		if locked, err := s.lock.TryLock(); !locked {
+			return fmt.Errorf("open carrier store %s: %w", path, cmp.Or(err, errInUse))
+		}
+	}
+	return s.db.Read(context.Background(), func(tx *sqlitedb.Tx) error {
+		return tx.Query("SELECT salt FROM totals", func(row sqlitedb.Row) error {
+			s.salt = row.Bytes(0)
+			return nil
+		})
+	})
+}
+
+var errInUse = errors.New("another carrier is using it; stop that one, or choose another file")
+
+// Close finishes the appends in progress and closes the file. It may be called
+// again.
+func (s *Store) Close() error {
+	s.appends.Close()
+	return s.release()
+}
+
+func (s *Store) release() (err error) {
+	if s.db != nil {
+		err = s.db.Close()
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Unlock())
+	}
+	return err
+}
+
+// Read implements [carrier.Store].
+func (s *Store) Read(ctx context.Context, span carrier.Span) ([]carrier.Row, error) {
+	var rows []carrier.Row
+	room := span.MaxBytes
+	err := s.db.Read(ctx, func(tx *sqlitedb.Tx) error {
+		const query = "SELECT seq, envelope FROM envelopes WHERE recipient = ? AND seq > ? ORDER BY seq"
+		return tx.Query(query, func(row sqlitedb.Row) error {
+			envelope := row.Bytes(1)
+			rows = append(rows, carrier.Row{Seq: row.Int(0), Envelope: envelope})
+			if room -= len(envelope); room <= 0 || len(rows) >= span.MaxRows {
+				return sqlitedb.ErrStop
+			}
+			return nil
+		}, span.Inbox, span.After)
+	})
+	return rows, err
+}
+
+// Watch implements [carrier.Store].
+func (s *Store) Watch(inbox keychain.UUAID) (woken <-chan struct{}, stop func()) {
+	return s.watchers.Watch(inbox)
+}
+
+// Salt implements [carrier.Store].
+func (s *Store) Salt() []byte { return s.salt }
+
+// Status implements [carrier.Store].
+func (s *Store) Status(ctx context.Context) (status carrier.StoreStatus, err error) {
+	if s.failed.Load() {
+		// A balancer sends no mail to an unhealthy carrier, so try a write here.
+		err := s.write(ctx, func(_ *sqlitedb.Tx, sums *totals) error {
+			sums.lastSeq++
+			return nil
+		})
+		if err != nil {
+			return status, err
+		}
+	}
+	err = s.db.Read(ctx, func(tx *sqlitedb.Tx) error {
+		sums, err := readTotals(tx)
+		status = carrier.StoreStatus{Envelopes: sums.envelopes, Bytes: sums.bytes}
+		return err
+	})
+	return status, err
+}
