@@ -1,0 +1,84 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/pillar-go/pillar/internal/httpx"
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+	"github.com/pillar-go/pillar/refusal"
+)
+
+// Route writes a reply, or returns why it refuses to.
+type Route func(http.ResponseWriter, *http.Request) error
+
+// Handler serves route, and sends and counts its refusals.
+func (s *Service) Handler(route Route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, leave, ok := s.enter(r.Context())
+		if !ok {
+			s.refuse(w, refusal.ErrUnavailable)
+			return
+		}
+		defer leave()
+
+		switch err := route(w, r.WithContext(ctx)); {
+		case err == nil:
+		case ctx.Err() != nil:
+			s.refuse(w, refusal.ErrUnavailable)
+		default:
+			s.refuse(w, httpx.AsRefusal(err))
+		}
+	})
+}
+
+func (s *Service) refuse(w http.ResponseWriter, refused *refusal.Error) {
+	if refused.Status >= http.StatusInternalServerError && refused.Cause != nil {
+		s.Logger.Error("request failed", "error", refused.Cause)
+	}
+	s.mu.Lock()
+	s.refusals[refused.Family()]++
+	s.mu.Unlock()
+	httpx.Refuse(w, refused)
+}
+
+// Refusals counts the refusals sent so far by code, without its detail.
+func (s *Service) Refusals() map[string]uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.refusals)
+}
+
+type health struct {
+	mu     sync.Mutex
+	passed time.Time
+}
+
+// CheckStore fails with [refusal.ErrUnavailable] unless the file takes a write.
+// Anyone may ask, so a pass stands for a second.
+func (s *Service) CheckStore(ctx context.Context) error {
+	s.health.mu.Lock()
+	recent := time.Since(s.health.passed) < time.Second
+	s.health.mu.Unlock()
+	if recent {
+		return nil
+	}
+	err := s.DB.Write(ctx, func(tx *sqlitedb.Tx) error {
+		version, err := tx.Int("PRAGMA user_version")
+		if err != nil {
+			return err
+		}
+		return tx.Exec(fmt.Sprintf("PRAGMA user_version = %d", version))
+	})
+	if err != nil {
+		return refusal.ErrUnavailable.WithCause(err)
+	}
+	s.health.mu.Lock()
+	s.health.passed = time.Now()
+	s.health.mu.Unlock()
+	return nil
+}
