@@ -1,0 +1,80 @@
+// Package cli holds what all of Pillar's commands share: how they start and fail,
+// and the flags and variables that mean the same in each.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/pillar-go/pillar/internal/printable"
+	"github.com/pillar-go/pillar/refusal"
+)
+
+// Main runs a command and exits. The command's context ends at the first SIGINT or
+// SIGTERM; a second one kills the process.
+func Main(root *cobra.Command) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+
+	root.SilenceUsage, root.SilenceErrors = true, true
+	root.CompletionOptions.HiddenDefaultCmd = true
+	root.CompletionOptions.DisableDefaultCmd = !root.HasSubCommands()
+	if build, ok := debug.ReadBuildInfo(); ok {
+		root.Version = build.Main.Version
+	}
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, ErrorLine(root.Name(), err))
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// ErrorLine words an error for stderr. A refusal begins with its code, however it
+// was wrapped, so that scripts can match it.
+func ErrorLine(command string, err error) string {
+	line := strings.ReplaceAll(err.Error(), "\n", "; ")
+	refused, ok := errors.AsType[*refusal.Error](err)
+	if !ok {
+		return printable.Line(command + ": " + line)
+	}
+	if context := strings.Trim(strings.Replace(line, refused.Error(), "", 1), ":; "); context != "" {
+		return printable.Line(refused.Error() + " [" + context + "]")
+	}
+	return refused.Error()
+}
+
+// Logger returns the logger of a long-running command, which writes to stderr.
+func Logger(cmd *cobra.Command) *slog.Logger {
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+}
+
+// PrintJSON writes value as one line of JSON, with every character escaped that a
+// terminal could act on.
+func PrintJSON(w io.Writer, value any) error {
+	data, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	if err != nil {
+		return err
+	}
+	var line strings.Builder
+	for _, r := range string(data) {
+		if r < 0x7f || printable.Line(string(r)) == string(r) {
+			line.WriteRune(r)
+		} else {
+			fmt.Fprintf(&line, `\u%04x`, r)
+		}
+	}
+	_, err = fmt.Fprintln(w, line.String())
+	return err
+}
