@@ -38,6 +38,10 @@ type DB struct {
 // Open opens or creates the file at path and brings it to the schema's latest
 // version.
 func Open(path string, schema Schema) (*DB, error) {
+	path, err := locate(path)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", schema.Name, err)
+	}
 	writer, err := openWriter(path, schema)
 	if err != nil {
 		return nil, fmt.Errorf("open %s %s: %w", schema.Name, path, err)
@@ -72,21 +76,38 @@ func (db *DB) Backup(ctx context.Context, path string) error {
 // Shrink gives free pages back to the file system, a few at a time so that
 // writes go on meanwhile.
 func (db *DB) Shrink(ctx context.Context) error {
-	for free := int64(1); free > 0; {
+	for more := true; more; {
 		err := db.use(ctx, db.writer, func(tx *Tx) (err error) {
-			if err := tx.Exec("PRAGMA incremental_vacuum(512)"); err != nil {
-				return err
-			}
-			if free, err = tx.Int("PRAGMA freelist_count"); err != nil || free > 0 {
-				return err
-			}
-			return tx.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
+			more, err = freePages(tx)
+			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return db.use(ctx, db.writer, truncateLog)
+}
+
+// freePages reports whether another round would free more. It would not in a
+// file whose auto_vacuum someone has switched off.
+func freePages(tx *Tx) (more bool, err error) {
+	before, err := tx.Int("PRAGMA freelist_count")
+	if err != nil || before == 0 {
+		return false, err
+	}
+	if err := tx.Exec("PRAGMA incremental_vacuum(512)"); err != nil {
+		return false, err
+	}
+	after, err := tx.Int("PRAGMA freelist_count")
+	return after > 0 && after < before, err
+}
+
+// truncateLog holds up all writes while it waits for readers, so it gives way to
+// a long one, such as a backup. A later checkpoint finishes the job.
+func truncateLog(tx *Tx) error {
+	tx.conn.SetBusyTimeout(checkpointTimeout)
+	defer tx.conn.SetBusyTimeout(busyTimeout)
+	return tx.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
 }
 
 func (db *DB) use(ctx context.Context, idle chan *Tx, use func(*Tx) error) (err error) {

@@ -16,8 +16,12 @@ import (
 	"github.com/pillar-go/pillar/internal/userfile"
 )
 
-// busyTimeout is how long another process may hold the write lock.
-const busyTimeout = 30 * time.Second
+const (
+	// busyTimeout is how long another process may hold the write lock.
+	busyTimeout = 30 * time.Second
+	// checkpointTimeout is how long Shrink waits for readers.
+	checkpointTimeout = 50 * time.Millisecond
+)
 
 // Schema describes one kind of database file.
 type Schema struct {
@@ -32,6 +36,18 @@ type Schema struct {
 
 func (s Schema) applicationID() int64 {
 	return int64(crc32.ChecksumIEEE([]byte("pillar "+s.Name)) >> 1)
+}
+
+// locate makes path absolute, because readers connect later, when the working
+// directory may be another.
+func locate(path string) (string, error) {
+	switch path {
+	case "":
+		return "", errors.New("the path is empty")
+	case Memory:
+		return path, nil
+	}
+	return filepath.Abs(path)
 }
 
 func openWriter(path string, schema Schema) (*Tx, error) {
@@ -117,7 +133,7 @@ func checkVersion(tx *Tx, schema Schema) (int, error) {
 		return 0, err
 	case id == 0 && objects == 0:
 		return 0, nil
-	case id != schema.applicationID():
+	case id != schema.applicationID() || version < 0:
 		return 0, fmt.Errorf("this SQLite file is not a %s of Pillar for Go; choose another path", schema.Name)
 	case version > int64(len(schema.Migrations)):
 		return 0, fmt.Errorf("the file has schema version %d and this release reads up to %d; upgrade to open it",

@@ -26,7 +26,7 @@ func (tx *Tx) Exec(statement string, args ...any) error {
 	return sqlitex.Execute(tx.conn, statement, &sqlitex.ExecOptions{Args: args})
 }
 
-// Query calls each for every row.
+// Query calls each for every row. each may run other statements, but not this one.
 func (tx *Tx) Query(query string, each func(Row) error, args ...any) error {
 	err := sqlitex.Execute(tx.conn, query, &sqlitex.ExecOptions{
 		Args:       args,

@@ -3,11 +3,29 @@ package sqlitedb
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
 )
+
+var errPanicked = errors.New("another write of the same commit panicked")
 
 type write struct {
 	apply func(*Tx) error
 	err   error
+	// panicked is what apply panicked with, and where.
+	panicked string
+}
+
+// run keeps a panic for the caller of Write, where it can be recovered from, as
+// net/http does. On the shared goroutine it would end the process.
+func (w *write) run(tx *Tx) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			w.panicked, err = fmt.Sprintf("%v\n\n%s", value, debug.Stack()), errPanicked
+		}
+	}()
+	return w.apply(tx)
 }
 
 // Write calls apply in a transaction and returns once that is on disk. If apply
@@ -24,6 +42,9 @@ func (db *DB) Write(ctx context.Context, apply func(*Tx) error) error {
 	if err := db.writes.Do(w); err != nil {
 		return err
 	}
+	if w.panicked != "" {
+		panic(w.panicked)
+	}
 	return db.explain(w.err)
 }
 
@@ -32,7 +53,7 @@ func (db *DB) commit(group []*write) {
 	defer func() { db.writer <- tx }()
 
 	if len(group) == 1 {
-		group[0].err = tx.transact("BEGIN IMMEDIATE", group[0].apply)
+		group[0].err = tx.transact("BEGIN IMMEDIATE", group[0].run)
 		return
 	}
 	err := tx.transact("BEGIN IMMEDIATE", func(tx *Tx) error {
@@ -56,7 +77,7 @@ func applyAlone(tx *Tx, w *write) error {
 	if err := tx.Exec("SAVEPOINT one"); err != nil {
 		return err
 	}
-	if w.err = w.apply(tx); w.err != nil {
+	if w.err = w.run(tx); w.err != nil {
 		if tx.conn.AutocommitEnabled() {
 			return w.err // SQLite has rolled everything back, as on a full disk.
 		}
