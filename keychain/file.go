@@ -60,9 +60,9 @@ func Load(path, passphrase string) (*Identity, error) {
 
 // Parse opens the contents of a keychain file of version 1 or 2.
 func Parse(data []byte, passphrase string) (*Identity, error) {
-	var f file
-	if err := json.Unmarshal(userfile.Text(data), &f); err != nil {
-		return nil, ErrMalformed.WithCause(err)
+	f, err := decodeFile(userfile.Text(data))
+	if err != nil {
+		return nil, err
 	}
 	seed, err := f.decrypt(passphrase)
 	if err != nil {
@@ -72,9 +72,9 @@ func Parse(data []byte, passphrase string) (*Identity, error) {
 	if err != nil {
 		return nil, ErrMalformed.WithCause(err)
 	}
-	name, err := ParseUUAID(f.UUAID)
-	if err != nil || !id.PublicKey().Owns(name) {
-		return nil, ErrUUAIDMismatch
+	name := UUAID(strings.TrimSpace(f.UUAID))
+	if !name.Valid() || !id.PublicKey().Owns(name) {
+		return nil, ErrUUAIDMismatch.WithCause(fmt.Errorf("the key's local id is %s", id.PublicKey().LocalID()))
 	}
 	id.peer.UUAID = name
 	// Nothing depends on the date, so a garbled one must not lock the owner out.
@@ -84,15 +84,32 @@ func Parse(data []byte, passphrase string) (*Identity, error) {
 	return id, nil
 }
 
+// decodeFile reads the version first, since another may have other members.
+func decodeFile(data []byte) (*file, error) {
+	var header struct {
+		Version *int `json:"version"`
+	}
+	switch err := json.Unmarshal(data, &header); {
+	case err != nil:
+		return nil, ErrMalformed.WithCause(err)
+	case header.Version == nil:
+		return nil, ErrMalformed.WithCause(errors.New(`"version" is missing`))
+	case *header.Version != versionHKDF && *header.Version != versionScrypt:
+		return nil, ErrUnknownVersion.WithCause(fmt.Errorf("the file has version %d", *header.Version))
+	}
+	var f file
+	if err := json.Unmarshal(data, &f); err != nil {
+		return nil, ErrMalformed.WithCause(err)
+	}
+	return &f, nil
+}
+
 func (f *file) decrypt(passphrase string) ([]byte, error) {
 	salt, saltErr := decodeMember("salt", f.Salt, saltSize, hex.DecodeString)
 	iv, ivErr := decodeMember("iv", f.IV, ivSize, hex.DecodeString)
 	tag, tagErr := decodeMember("tag", f.Tag, tagSize, hex.DecodeString)
 	ciphertext, textErr := decodeMember("ciphertext", f.Ciphertext, SeedSize, base64.StdEncoding.DecodeString)
 
-	if f.Version > versionScrypt {
-		return nil, ErrUnknownVersion.WithCause(fmt.Errorf("the file has version %d", f.Version))
-	}
 	if err := errors.Join(saltErr, ivErr, tagErr, textErr); err != nil {
 		return nil, ErrMalformed.WithCause(err)
 	}

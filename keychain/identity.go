@@ -105,10 +105,10 @@ func (id *Identity) SharedSecret(x25519Public [32]byte) ([]byte, error) {
 }
 
 // String returns the UUAID.
-func (id *Identity) String() string { return id.peer.String() }
+func (id Identity) String() string { return id.peer.String() }
 
 // LogValue logs the identity as its UUAID.
-func (id *Identity) LogValue() slog.Value { return slog.StringValue(id.String()) }
+func (id Identity) LogValue() slog.Value { return slog.StringValue(id.String()) }
 
 // MarshalJSON writes the identity as its [Peer].
-func (id *Identity) MarshalJSON() ([]byte, error) { return json.Marshal(id.peer) }
+func (id Identity) MarshalJSON() ([]byte, error) { return json.Marshal(id.peer) }

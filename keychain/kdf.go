@@ -32,13 +32,10 @@ type scryptParams struct {
 func (f *file) cipher(passphrase string, salt []byte) (cipher.AEAD, error) {
 	var key []byte
 	var err error
-	switch f.Version {
-	case versionHKDF:
+	if f.Version == versionHKDF {
 		key, err = hkdf.Key(sha256.New, []byte(passphrase), salt, "uuaid-pillar-keychain-v1", fileKeySize)
-	case versionScrypt:
+	} else {
 		key, err = f.KDF.derive(passphrase, salt)
-	default:
-		err = errors.New(`"version" is missing or below 1`)
 	}
 	if err != nil {
 		return nil, ErrMalformed.WithCause(err)

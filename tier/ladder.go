@@ -53,6 +53,7 @@ func (r Rung) Step() Step { return ladder[r.Rank()] }
 
 // SeedRecord is what a directory has itself observed of a seed.
 type SeedRecord struct {
+	// EnrolledAt starts the seed's age. Without it the age is 0.
 	EnrolledAt time.Time
 	// Probes counts all probes, and ProbesPassed those that the seed passed.
 	Probes, ProbesPassed int
@@ -77,7 +78,10 @@ type Standing struct {
 // Standing climbs the ladder from the bottom, and stops before the first rung
 // that the record does not meet at now.
 func (r SeedRecord) Standing(now time.Time) Standing {
-	standing := Standing{Rung: Probation, Age: max(0, now.Sub(r.EnrolledAt))}
+	standing := Standing{Rung: Probation}
+	if !r.EnrolledAt.IsZero() {
+		standing.Age = max(0, now.Sub(r.EnrolledAt))
+	}
 	if r.Probes > 0 {
 		standing.Uptime = float64(r.ProbesPassed) / float64(r.Probes)
 	}

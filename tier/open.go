@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/pillar-go/pillar/internal/signed"
@@ -86,8 +87,8 @@ func parse(data []byte, checkStanding func(*Grant) error) (*Grant, error) {
 	var dateOK, rateOK, sizeOK bool
 	g.issuer, _ = doc.Get("issuer").PublicKey() // An unreadable key is trusted by no one and verifies nothing.
 	g.expires, dateOK = doc.Get("expires").Time()
-	g.budget.EnvelopesPerMin, rateOK = readBudget(doc.Get("envelopesPerMin"), MaxEnvelopesPerMin)
-	g.budget.MaxBodyBytes, sizeOK = readBudget(doc.Get("maxBodyBytes"), MaxBodyBytes)
+	g.budget.EnvelopesPerMin, rateOK = readBudget(doc.Get("envelopesPerMin"))
+	g.budget.MaxBodyBytes, sizeOK = readBudget(doc.Get("maxBodyBytes"))
 
 	if err := checkStanding(g); err != nil {
 		return nil, err
@@ -95,7 +96,7 @@ func parse(data []byte, checkStanding func(*Grant) error) (*Grant, error) {
 	switch {
 	case !dateOK:
 		return nil, ErrExpired
-	case !rateOK || !sizeOK:
+	case exceeds(doc.Get("envelopesPerMin"), MaxEnvelopesPerMin), exceeds(doc.Get("maxBodyBytes"), MaxBodyBytes):
 		return nil, errOverCeiling
 	case doc.Get("priority") != nil && !g.priority:
 		return nil, errBadPriority
@@ -103,13 +104,22 @@ func parse(data []byte, checkStanding func(*Grant) error) (*Grant, error) {
 	if err := doc.Verify(signatureMember, g.issuer); err != nil {
 		return nil, err
 	}
-	if !g.holder.Valid() {
+	// Upstream has neither of these checks, so they come last.
+	switch {
+	case !rateOK || !sizeOK:
+		return nil, errOverCeiling
+	case !g.holder.Valid():
 		return nil, refusal.ErrBadUUAID
 	}
 	return g, nil
 }
 
-func readBudget(value *signed.Value, ceiling int64) (int, bool) {
+func exceeds(value *signed.Value, ceiling float64) bool {
+	n, _ := strconv.ParseFloat(string(value.Raw()), 64) // 0 for what is no number, infinite on overflow.
+	return n > ceiling
+}
+
+func readBudget(value *signed.Value) (int, bool) {
 	n, ok := value.Int()
-	return int(n), ok && n >= 0 && n <= ceiling
+	return int(n), ok && n >= 0
 }

@@ -3,6 +3,7 @@
 package clientaddr
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
@@ -22,8 +23,9 @@ type Resolver struct {
 }
 
 // New returns a resolver that believes X-Forwarded-For only from trusted.
+// logger may be nil.
 func New(trusted []netip.Prefix, logger *slog.Logger) *Resolver {
-	return &Resolver{trusted: slices.Clone(trusted), logger: logger}
+	return &Resolver{trusted: slices.Clone(trusted), logger: cmp.Or(logger, slog.New(slog.DiscardHandler))}
 }
 
 // Network returns the client's IPv4 address, or the /64 of its IPv6 address.

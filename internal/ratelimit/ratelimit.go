@@ -91,6 +91,9 @@ func (w *Window) remove(hash uint64) (events []time.Duration, known bool) {
 }
 
 func (w *Window) rotate(now time.Duration) {
+	if now-w.rotated >= 2*w.span {
+		w.current = nil // It was last used in its first span, so it has lapsed too.
+	}
 	if now-w.rotated >= w.span {
 		w.previous, w.current, w.rotated = w.current, map[uint64][]time.Duration{}, now
 	}

@@ -18,11 +18,15 @@ func Format(t time.Time) string {
 // Parse reads RFC 3339, or a bare date as midnight UTC. The result is UTC, cut
 // to the millisecond.
 func Parse(text string) (time.Time, bool) {
-	layout := time.RFC3339
 	if len(text) == len(time.DateOnly) {
-		layout = time.DateOnly
+		text += "T00:00:00Z"
 	}
-	t, err := time.Parse(layout, strings.ToUpper(text))
+	// Package time also takes a one-digit hour and a decimal comma, which other
+	// peers refuse.
+	if strings.IndexByte(text, ':') != len("2006-01-02T15") || strings.Contains(text, ",") {
+		return time.Time{}, false
+	}
+	t, err := time.Parse(time.RFC3339, strings.ToUpper(text))
 	return Truncate(t), err == nil
 }
 
