@@ -11,10 +11,10 @@ import (
 	"github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
 )
 
-// cacheSize keys take about 16 MiB.
-const cacheSize = 8192
+// CacheSize is how many keys are remembered. They take about 16 MiB.
+const CacheSize = 8192
 
-var cache, _ = lru.New[[32]byte, *Key](cacheSize) // Fails only for a size below 1.
+var cache, _ = lru.New[[32]byte, *Key](CacheSize) // Fails only for a size below 1.
 
 // stdlibRules give the verdicts of crypto/ed25519. The library's own default
 // is cofactored, and accepts signatures that other Pillar peers refuse.
