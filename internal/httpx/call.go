@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"time"
 
@@ -18,12 +19,15 @@ import (
 type Call struct {
 	URL string
 	// Body, if not nil, is JSON to POST. Otherwise the request is a GET.
-	Body []byte
+	Body   []byte
+	Header http.Header
 	// Limit bounds the reply in bytes, and Timeout the whole exchange.
 	Limit   int
 	Timeout time.Duration
 	// Unreachable wraps every failure that is not the server's own refusal.
 	Unreachable *refusal.Error
+	// Failure, if set, reads the refusals of a server that words them otherwise.
+	Failure func(response *http.Response, body []byte) error
 }
 
 // Do returns the body of a reply with a 2xx status.
@@ -39,12 +43,13 @@ func (c Call) Do(ctx context.Context, client *http.Client) ([]byte, error) {
 	if err != nil {
 		return nil, c.Unreachable.WithCause(err)
 	}
+	maps.Copy(request.Header, c.Header)
 	if c.Body != nil {
 		request.Header["Content-Type"] = jsonType
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, c.Unreachable.WithCause(err)
+		return nil, c.Unreachable.WithCause(errors.Unwrap(err)) // The wrapper repeats the URL, and any secret in it.
 	}
 	defer response.Body.Close()
 
@@ -56,6 +61,8 @@ func (c Call) Do(ctx context.Context, client *http.Client) ([]byte, error) {
 		return nil, c.Unreachable.WithCause(err)
 	case response.StatusCode/100 == 2:
 		return body, nil
+	case c.Failure != nil:
+		return nil, c.Failure(response, body)
 	}
 	return nil, c.failure(response, body)
 }

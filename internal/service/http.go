@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"sync"
 	"time"
@@ -19,7 +18,7 @@ type Route func(http.ResponseWriter, *http.Request) error
 // Handler serves route, and sends and counts its refusals.
 func (s *Service) Handler(route Route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, leave, ok := s.enter(r.Context())
+		ctx, leave, ok := s.life.Enter(r.Context())
 		if !ok {
 			s.refuse(w, refusal.ErrUnavailable)
 			return
@@ -40,18 +39,11 @@ func (s *Service) refuse(w http.ResponseWriter, refused *refusal.Error) {
 	if refused.Status >= http.StatusInternalServerError && refused.Cause != nil {
 		s.Logger.Error("request failed", "error", refused.Cause)
 	}
-	s.mu.Lock()
-	s.refusals[refused.Family()]++
-	s.mu.Unlock()
-	httpx.Refuse(w, refused)
+	httpx.Refuse(w, s.refusals.Count(refused))
 }
 
 // Refusals counts the refusals sent so far by code, without its detail.
-func (s *Service) Refusals() map[string]uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return maps.Clone(s.refusals)
-}
+func (s *Service) Refusals() map[string]int64 { return s.refusals.Counts() }
 
 type health struct {
 	mu     sync.Mutex

@@ -4,11 +4,15 @@
 package service
 
 import (
-	"context"
+	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 
+	"github.com/gofrs/flock"
+
+	"github.com/pillar-go/pillar/internal/httpx"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 )
 
@@ -24,15 +28,13 @@ type Service struct {
 	DB     *sqlitedb.DB
 	Logger *slog.Logger
 
-	life context.Context
-	end  context.CancelFunc
-	// busy counts the requests and the Run in progress.
-	busy   sync.WaitGroup
-	health health
+	life     *Life
+	health   health
+	refusals httpx.RefusalCounter
+	lock     *flock.Flock
 
-	mu       sync.Mutex
-	run      *run
-	refusals map[string]uint64
+	mu  sync.Mutex
+	run *run
 }
 
 // Open opens the service's file. logger may be nil.
@@ -44,38 +46,20 @@ func Open(path string, schema sqlitedb.Schema, logger *slog.Logger) (*Service, e
 	if err != nil {
 		return nil, err
 	}
-	if logger == nil {
-		logger = slog.New(slog.DiscardHandler)
+	s := &Service{DB: db, life: NewLife(), Logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), lock: flock.New(path + ".lock")}
+	if path != sqlitedb.Memory {
+		// Two servers would each do the file's work, and so do it twice.
+		if locked, err := s.lock.TryLock(); !locked {
+			err = cmp.Or(err, errors.New("another server has it open"))
+			return nil, errors.Join(fmt.Errorf("open %s %s: %w", schema.Name, path, err), db.Close())
+		}
 	}
-	s := &Service{DB: db, Logger: logger, refusals: map[string]uint64{}}
-	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
-}
-
-// enter counts the caller as busy until it leaves, and gives it a context that
-// Close ends.
-func (s *Service) enter(parent context.Context) (ctx context.Context, leave func(), ok bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.life.Err() != nil {
-		return nil, nil, false
-	}
-	s.busy.Add(1)
-	ctx, cancel := context.WithCancel(parent)
-	stop := context.AfterFunc(s.life, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-		s.busy.Done()
-	}, true
 }
 
 // Close ends Run and the requests in progress, waits for them and closes the
 // file. It may be called again.
 func (s *Service) Close() error {
-	s.mu.Lock()
-	s.end()
-	s.mu.Unlock()
-	s.busy.Wait()
-	return s.DB.Close()
+	s.life.End()
+	return errors.Join(s.DB.Close(), s.lock.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -97,9 +98,22 @@ func TestCloseEndsRequestsAndRun(t *testing.T) {
 		require.NoError(t, s.Close())
 		handler.ServeHTTP(after, httptest.NewRequest(http.MethodGet, "/", nil))
 		assert.Equal(t, []int{503, 503}, []int{during.Code, after.Code})
-		assert.Equal(t, map[string]uint64{"unavailable": 2}, s.Refusals())
+		assert.Equal(t, map[string]int64{"unavailable": 2}, s.Refusals())
 		assert.ErrorIs(t, s.Run(t.Context(), nothing), service.ErrClosed)
 	})
+}
+
+func TestOneServiceAtATimeHasAFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "test.db")
+	first, err := service.Open(path, schema, nil)
+	require.NoError(t, err)
+	_, err = service.Open(path, schema, nil)
+	require.ErrorContains(t, err, "another server")
+	require.NoError(t, first.Close())
+
+	second, err := service.Open(path, schema, nil)
+	require.NoError(t, err)
+	assert.NoError(t, second.Close())
 }
 
 func TestCheckStoreNeedsAWrite(t *testing.T) {

@@ -26,7 +26,7 @@ type slot struct {
 // Run lets tasks run until ctx ends or the service is closed, and then waits for
 // them and returns nil. resume starts those that the file calls for.
 func (s *Service) Run(ctx context.Context, resume func(context.Context) error) error {
-	ctx, leave, ok := s.enter(ctx)
+	ctx, leave, ok := s.life.Enter(ctx)
 	if !ok {
 		return ErrClosed
 	}

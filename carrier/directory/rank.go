@@ -1,0 +1,114 @@
+package directory
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/pillar-go/pillar/keychain"
+)
+
+// ranking is every seed's status at one moment. Anyone may ask for it, so it is
+// built, and put into JSON, once for each change.
+type ranking struct {
+	changes uint64
+	builtAt time.Time
+	seeds   []Status
+	// listing is directory.json, and all the reply to GET /v1/seeds.
+	listing, all func() ([]byte, error)
+}
+
+func (s *Server) ranking(ctx context.Context) (*ranking, error) {
+	// One request builds while the others wait for its result.
+	if err := s.building.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.building.Release(1)
+
+	changes, now := s.changes.Load(), time.Now()
+	// Age alone can promote a seed, so even an unchanged ranking goes stale.
+	if s.ranked != nil && s.ranked.changes == changes && now.Sub(s.ranked.builtAt) < time.Minute {
+		return s.ranked, nil
+	}
+	records, err := s.records(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	seeds := rank(records, now)
+	s.ranked = &ranking{
+		changes: changes,
+		builtAt: now,
+		seeds:   seeds,
+		listing: sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.listing(seeds)) }),
+		all:     sync.OnceValues(func() ([]byte, error) { return json.Marshal(seedsReply{seeds}) }),
+	}
+	return s.ranked, nil
+}
+
+// status ranks a seed only among those that share its URL, which is all that
+// decides whether it is listed.
+func (s *Server) status(ctx context.Context, seed keychain.UUAID) (*Status, error) {
+	records, err := s.records(ctx, "WHERE url = (SELECT url FROM seeds WHERE local_id = ?)", seed.LocalID())
+	if err != nil {
+		return nil, err
+	}
+	for _, status := range rank(records, time.Now()) {
+		if status.UUAID == seed {
+			return &status, nil
+		}
+	}
+	return nil, ErrUnknownSeed
+}
+
+type seedsReply struct {
+	Seeds []Status `json:"seeds"`
+}
+
+func (s *Server) listing(seeds []Status) Listing {
+	listing := Listing{
+		Protocol: Protocol,
+		Carrier:  s.config.Carrier,
+		Issuer:   s.config.Identity.PublicKey(),
+		Agents:   s.config.Agents,
+	}
+	for i := range seeds {
+		if seeds[i].Listed {
+			listing.Seeds = append(listing.Seeds, seeds[i].Seed)
+		}
+	}
+	return listing
+}
+
+// rank orders seeds best first and says which are listed.
+func rank(records []*record, now time.Time) []Status {
+	// A URL that has changed hands is listed under the key seen there last, so
+	// that its new holder does not inherit a rung.
+	holders := make(map[string]*record, len(records))
+	for _, r := range records {
+		if holder := holders[r.url]; holder == nil || r.seenAt().After(holder.seenAt()) {
+			holders[r.url] = r
+		}
+	}
+	seeds := make([]Status, len(records))
+	for i, r := range records {
+		seeds[i] = r.status(now)
+		seeds[i].Listed = !seeds[i].Demoted && holders[r.url] == r
+	}
+	slices.SortStableFunc(seeds, func(a, b Status) int {
+		return cmp.Or(cmp.Compare(b.merit(), a.merit()), a.EnrolledAt.Compare(b.EnrolledAt))
+	})
+	return seeds
+}
+
+// merit is the rung, plus a fraction for uptime. That counts one failure more
+// than there were, or a newcomer's one probe would beat a long, good record.
+func (s *Status) merit() float64 {
+	if !s.Listed {
+		return -1
+	}
+	return float64(s.Rung.Rank()) + float64(s.RoundTrips)/float64(s.Probes+1)
+}

@@ -1,0 +1,95 @@
+package directory
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/pillar-go/pillar/internal/httpx"
+	"github.com/pillar-go/pillar/keychain"
+	"github.com/pillar-go/pillar/refusal"
+	"github.com/pillar-go/pillar/tier"
+)
+
+// GrantLifetime is how long a grant lasts after the last probe that its seed
+// passed.
+const GrantLifetime = 14 * day
+
+func (s *Server) serveListing(w http.ResponseWriter, r *http.Request) error {
+	ranked, err := s.ranking(r.Context())
+	if err != nil {
+		return err
+	}
+	return send(w, ranked.listing)
+}
+
+func (s *Server) serveSeeds(w http.ResponseWriter, r *http.Request) error {
+	ranked, err := s.ranking(r.Context())
+	if err != nil {
+		return err
+	}
+	return send(w, ranked.all)
+}
+
+func send(w http.ResponseWriter, document func() ([]byte, error)) error {
+	body, err := document()
+	if err != nil {
+		return err
+	}
+	httpx.Start(w, http.StatusOK)
+	_, _ = w.Write(body) // Only a client that has left makes this fail.
+	return nil
+}
+
+func (s *Server) serveStatus(w http.ResponseWriter, r *http.Request) error {
+	status, err := s.statusAt(r)
+	if err != nil {
+		return err
+	}
+	httpx.Reply(w, http.StatusOK, status)
+	return nil
+}
+
+// serveGrant needs no authentication, as a grant is of use only to its holder. Nor
+// is a grant stored: it follows from the record, and moves on with each probe.
+func (s *Server) serveGrant(w http.ResponseWriter, r *http.Request) error {
+	status, err := s.statusAt(r)
+	if err != nil {
+		return err
+	}
+	step, expires := status.Rung.Step(), status.PassedAt.Add(GrantLifetime)
+	if step.Tier == "" || time.Now().After(expires) {
+		return ErrNoGrant
+	}
+	grant, err := tier.Issue(s.config.Identity, tier.Draft{
+		Holder:   status.UUAID,
+		Tier:     step.Tier,
+		Expires:  expires,
+		Priority: step.Priority,
+		SeedRung: step.Rung,
+		SeedURL:  status.URL,
+	})
+	if err != nil {
+		return err
+	}
+	s.grants.Add(1)
+	return send(w, func() ([]byte, error) { return grant.Bytes(), nil })
+}
+
+func (s *Server) statusAt(r *http.Request) (*Status, error) {
+	uuaid, err := keychain.ParseUUAID(r.PathValue("uuaid"))
+	if err != nil {
+		return nil, refusal.ErrBadUUAID
+	}
+	return s.status(r.Context(), uuaid)
+}
+
+func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request) error {
+	if err := s.service.CheckStore(r.Context()); err != nil {
+		return err
+	}
+	httpx.Reply(w, http.StatusOK, struct {
+		OK     bool               `json:"ok"`
+		Issuer keychain.PublicKey `json:"issuer"`
+	}{true, s.config.Identity.PublicKey()})
+	return nil
+}
