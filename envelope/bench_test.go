@@ -119,7 +119,8 @@ func awkwardValues(size int) map[string]string {
 		"exponents":    repeat("1e300"),
 		"objects":      repeat("{}"),
 		"nests":        repeat(strings.Repeat("[", 60) + strings.Repeat("]", 60)),
-		"deepObject":   strings.Repeat(`{"é":`, 60) + repeat("7") + strings.Repeat("}", 60),
+		"deepUnsorted": strings.Repeat(`{"é":`, 60) + repeat("7") + strings.Repeat(`,"a":0}`, 60),
+		"escapes":      fill("{", "}", func(i int) string { return `"` + strconv.FormatInt(int64(i), 36) + `":"\n"` }),
 		"brackets":     strings.Repeat("[", 2*size),
 	}
 }
@@ -134,8 +135,12 @@ func BenchmarkAwkward(b *testing.B) {
 				b.Run(fmt.Sprintf("%s/%s/%dKiB", name, form, size>>10), func(b *testing.B) {
 					b.SetBytes(int64(len(body)))
 					for b.Loop() {
-						_, err := envelope.Open(body, time.Now())
+						env, err := envelope.Open(body, time.Now())
 						require.Equal(b, accept, err == nil, refusal.Code(err))
+						if accept { // As a carrier does.
+							env.SHA()
+							env.Digest()
+						}
 					}
 				})
 			}

@@ -1,12 +1,12 @@
 package signed
 
 import (
+	"cmp"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/pillar-go/pillar/jcs"
 	"github.com/pillar-go/pillar/refusal"
 )
 
@@ -35,29 +35,15 @@ func (v *Value) Canonical(without ...string) ([]byte, error) {
 
 // AppendCanonical is [Value.Canonical] into a buffer of the caller's.
 //
-// Strings without escapes and objects with plain ASCII names are most of every
-// real document, and need only be copied in order. The rest goes through
-// package jcs, which would cost more than the signature if it did all the work.
+// Objects and strings without escapes are most of every real document, and need
+// only be copied in order. The rest is read again.
 func (v *Value) AppendCanonical(dst []byte, without ...string) ([]byte, error) {
 	switch {
 	case v == nil || v.fractional:
 		return nil, refusal.ErrBadCanonical
-	case v.IsString() && !hasEscape(v.raw):
-		return append(dst, v.raw...), nil
 	case !v.IsObject():
-		return appendTransformed(dst, v.raw)
-	case !slices.ContainsFunc(v.members, hasOddName):
-		return v.appendObject(dst, without, func(value *Value, dst []byte) ([]byte, error) {
-			return value.AppendCanonical(dst)
-		})
+		return appendLeaf(dst, v.raw)
 	}
-	object, _ := v.appendObject(nil, without, func(value *Value, dst []byte) ([]byte, error) {
-		return append(dst, value.raw...), nil
-	})
-	return appendTransformed(dst, object)
-}
-
-func (v *Value) appendObject(dst []byte, without []string, appendValue func(*Value, []byte) ([]byte, error)) ([]byte, error) {
 	dst = append(dst, '{')
 	start := len(dst)
 	for i := range v.members {
@@ -68,25 +54,45 @@ func (v *Value) appendObject(dst []byte, without []string, appendValue func(*Val
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = append(append(dst, m.quotedName...), ':')
+		dst, _ = jsontext.AppendQuote(dst, m.name) // Parse has ruled out invalid UTF-8.
 		var err error
-		if dst, err = appendValue(&m.value, dst); err != nil {
+		if dst, err = m.value.AppendCanonical(append(dst, ':')); err != nil {
 			return nil, err
 		}
 	}
 	return append(dst, '}'), nil
 }
 
-// hasOddName reports whether a name may need respelling, or may sort otherwise
-// in UTF-16 than in bytes.
-func hasOddName(m member) bool {
-	return slices.ContainsFunc(m.quotedName, func(c byte) bool { return c == '\\' || c >= utf8.RuneSelf })
+// compareNames orders UTF-8 names by their UTF-16 code units. That is the order
+// of their bytes, except that U+E000 to U+FFFF, which begin with 0xEE or 0xEF,
+// follow the surrogate pairs.
+func compareNames(a, b []byte) int {
+	rank := func(c byte) byte {
+		if c == 0xEE || c == 0xEF {
+			return c + 0x10
+		}
+		return c
+	}
+	for i := range min(len(a), len(b)) {
+		if a[i] != b[i] {
+			return cmp.Compare(rank(a[i]), rank(b[i]))
+		}
+	}
+	return cmp.Compare(len(a), len(b))
 }
 
-func appendTransformed(dst, raw []byte) ([]byte, error) {
-	canonical, err := jcs.Transform(raw)
+// rfc8785 makes the JSON library write what package jcs does, without building a
+// tree: a stranger chooses this input. Parse has already refused repeated names.
+var rfc8785 = json.JoinOptions(jsontext.CanonicalizeRawInts(true), jsontext.CanonicalizeRawFloats(true),
+	jsontext.ReorderRawObjects(true), jsontext.AllowDuplicateNames(true))
+
+func appendLeaf(dst, raw []byte) ([]byte, error) {
+	if raw[0] == '"' && !hasEscape(raw) {
+		return append(dst, raw...), nil
+	}
+	dst, err := jsontext.AppendFormat(dst, raw, rfc8785)
 	if err != nil {
 		return nil, refusal.ErrBadCanonical.WithCause(err)
 	}
-	return append(dst, canonical...), nil
+	return dst, nil
 }

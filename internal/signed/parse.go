@@ -11,6 +11,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -103,19 +104,19 @@ func (p *parser) container(index bool) (Value, error) {
 
 	var container Value
 	for p.more() {
-		var item member
+		var quotedName []byte
 		if isObject {
-			if item.quotedName, err = p.scalar(); err != nil {
+			if quotedName, err = p.scalar(); err != nil {
 				return Value{}, err
 			}
 		}
-		if item.value, err = p.value(index); err != nil {
+		item, err := p.value(index)
+		if err != nil {
 			return Value{}, err
 		}
-		container.fractional = container.fractional || item.value.fractional
+		container.fractional = container.fractional || item.fractional
 		if index {
-			item.name = unquote(item.quotedName)
-			p.open = append(p.open, item)
+			p.push(member{name: unquote(quotedName), value: item})
 		}
 	}
 	if _, err := p.decoder.ReadToken(); err != nil {
@@ -127,6 +128,14 @@ func (p *parser) container(index bool) (Value, error) {
 	container.members = sortedMembers(p.open[first:])
 	p.open = p.open[:first]
 	return container, nil
+}
+
+// push doubles the stack, where append would copy a huge one five times over.
+func (p *parser) push(m member) {
+	if len(p.open) == cap(p.open) {
+		p.open = slices.Grow(p.open, len(p.open)+1)
+	}
+	p.open = append(p.open, m)
 }
 
 // more reports whether the open container goes on. On a syntax error it says

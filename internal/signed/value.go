@@ -19,20 +19,20 @@ import (
 // its methods report "not there", so lookups can be chained.
 type Value struct {
 	raw []byte
-	// members are those of an object, sorted by the bytes of their names.
+	// members are those of an object, in canonical order.
 	members []member
 	// fractional is set if a number in the value is not a finite integer.
 	fractional bool
 }
 
 type member struct {
-	name, quotedName []byte
-	value            Value
+	name  []byte
+	value Value
 }
 
 func sortedMembers(members []member) []member {
 	members = slices.Clone(members)
-	slices.SortFunc(members, func(a, b member) int { return bytes.Compare(a.name, b.name) })
+	slices.SortFunc(members, func(a, b member) int { return compareNames(a.name, b.name) })
 	return members
 }
 
