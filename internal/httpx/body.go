@@ -36,7 +36,8 @@ func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.
 	}
 
 	// The host's middleware hides the connection. Returning from the handler is
-	// then the only way to make net/http break the read off.
+	// then the only way to make net/http break the read off. That frees the body;
+	// the socket stays until the client leaves or the host's ReadTimeout ends it.
 	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
 	var body []byte

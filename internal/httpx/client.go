@@ -49,7 +49,8 @@ func BaseURL(text string) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("not a URL: %w", errors.Unwrap(err)) // The wrapper would repeat a password.
 	case parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "":
-		return "", fmt.Errorf("%.200q is not a URL that begins with http:// or https:// and a host", parsed.Redacted())
+		withoutPassword := text[strings.LastIndexByte(text, '@')+1:]
+		return "", fmt.Errorf("%.200q is not a URL that begins with http:// or https:// and a host", withoutPassword)
 	case parsed.User != nil || parsed.RawQuery != "" || parsed.ForceQuery || parsed.Fragment != "":
 		return "", fmt.Errorf("the URL of %.200q must not have a user, a query or a fragment", parsed.Host)
 	}
