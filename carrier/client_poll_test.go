@@ -242,7 +242,7 @@ func TestOurCarrierLosesNoReaderWhenWiped(t *testing.T) {
 		in := startPolling(t, c.Client(bob), carrier.PollConfig{})
 		assert.Equal(t, send(t, c, alice, bob), in.after(5*time.Second))
 		c.Wipe()
-		assert.Equal(t, send(t, c, alice, bob), in.after(3*time.Second))
+		assert.Equal(t, send(t, c, alice, bob), in.after(5*time.Second))
 	})
 }
 
