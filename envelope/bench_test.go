@@ -117,6 +117,8 @@ func awkwardValues(size int) map[string]string {
 		"keysNonASCII": keys("é"),
 		"numbers":      repeat("7"),
 		"exponents":    repeat("1e300"),
+		"ties":         repeat("9007199254740993"),
+		"underflows":   repeat("2e-324"),
 		"objects":      repeat("{}"),
 		"nests":        repeat(strings.Repeat("[", 60) + strings.Repeat("]", 60)),
 		"deepUnsorted": strings.Repeat(`{"é":`, 60) + repeat("7") + strings.Repeat(`,"a":0}`, 60),
@@ -146,7 +148,7 @@ func BenchmarkAwkward(b *testing.B) {
 			}
 			judge("bare", []byte(values[name]), false)
 			if name != "brackets" {
-				judge("signed", resigned(b, `{`, `{"extra":`+values[name]+`,`), true)
+				judge("signed", resigned(b, `{`, `{"extra":`+values[name]+`,`), name != "underflows")
 			}
 		}
 	}

@@ -204,7 +204,7 @@ func TestLogShowsOnlyAddressing(t *testing.T) {
 func TestAwkwardValuesAreJudged(t *testing.T) {
 	for name, value := range awkwardValues(8 << 10) {
 		_, err := envelope.Open(resigned(t, `{`, `{"extra":`+value+`,`), time.Now())
-		require.Equal(t, name == "brackets", err != nil, name)
+		require.Equal(t, name == "brackets" || name == "underflows", err != nil, name)
 	}
 }
 

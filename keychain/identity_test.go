@@ -92,7 +92,7 @@ func TestIdentityNeverShowsItsSecret(t *testing.T) {
 	var out bytes.Buffer
 	var secrets []string
 	for _, value := range []any{id, *id, exported{*id}, hidden{*id, id}, []*keychain.Identity{id}} {
-		for _, verb := range strings.Fields("%v %+v %#v %s %q %x %X %d %o %b %c %U %p %e %t") {
+		for verb := range strings.FieldsSeq("%v %+v %#v %s %q %x %X %d %o %b %c %U %p %e %t") {
 			fmt.Fprintf(&out, verb, value)
 			list := fmt.Sprintf(verb, id.Seed()[:8])
 			secrets = append(secrets, strings.Trim(strings.TrimPrefix(list, "[]byte"), `[]{}"`))

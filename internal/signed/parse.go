@@ -10,9 +10,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"math"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -82,7 +80,7 @@ func (p *parser) value(index bool) (Value, error) {
 		return p.container(index && kind == jsontext.KindBeginObject)
 	}
 	raw, err := p.scalar()
-	return Value{raw: raw, fractional: kind == jsontext.KindNumber && isFractional(raw)}, err
+	return Value{raw: raw, fractional: kind == jsontext.KindNumber && !isWhole(raw)}, err
 }
 
 func (p *parser) scalar() ([]byte, error) {
@@ -143,9 +141,4 @@ func (p *parser) push(m member) {
 func (p *parser) more() bool {
 	kind := p.decoder.PeekKind()
 	return kind != jsontext.KindEndObject && kind != jsontext.KindEndArray && kind != jsontext.KindInvalid
-}
-
-func isFractional(number []byte) bool {
-	f, err := strconv.ParseFloat(string(number), 64)
-	return err != nil || f != math.Trunc(f)
 }

@@ -3,6 +3,8 @@ package signed_test
 import (
 	"bytes"
 	"fmt"
+	"math"
+	"math/big"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -68,8 +70,9 @@ var (
 	texts   = rapid.StringOfN(rapid.RuneFrom([]rune("ab !\"\\/<\n\x00\x1f\x7fé\u2028\ue000\ufffd\uffff😀")), 0, 3, -1)
 	spaces  = rapid.SampledFrom([]string{"", "", " ", "\r\n\t"})
 	scalars = rapid.OneOf(
-		rapid.SampledFrom([]string{"null", "true", "false", "-0", "-0.0", "1e-999", "1.50e1", "9007199254740993"}),
-		rapid.StringMatching(`-?[1-9][0-9]{0,24}(\.0)?([eE]\+?[0-9]{1,2})?`),
+		rapid.SampledFrom([]string{"null", "true", "false", "-0", "-0.0", "0e-99999", "1.50e1", "9007199254740993"}),
+		rapid.StringMatching(`-?[1-9][0-9]{0,18}(\.0)?([eE]\+?[0-9]{1,2})?`),
+		rapid.StringMatching(`[1-9][0-9]{19,39}`),
 	)
 )
 
@@ -113,6 +116,30 @@ func TestCanonicalAgreesWithJCS(t *testing.T) {
 		got, err := canonical([]byte("{"+spell(t, "sig")+`:"",`+members+"}"), "sig")
 		require.NoError(t, err)
 		require.Equal(t, string(want), got)
+	})
+}
+
+func TestWholeNumbers(t *testing.T) {
+	for numbers, whole := range map[string]bool{
+		"-0 0.0e99999 10e-1 0.05E+2 18446744073709551616 1e308 1.7976931348623158e308":       true,
+		"0.5 15e-1 2e-324 1e-99999 1.00000000000000001 1.7976931348623159e308 1e309 1e99999": false,
+		"1.2345678901234567891e39": true,
+		"1.2345678901234567891e40": false,
+	} {
+		for number := range strings.FieldsSeq(numbers) {
+			_, err := canonical([]byte(number))
+			require.Equal(t, whole, err == nil, number)
+		}
+	}
+}
+
+func TestWholeNumbersAgreeWithExactArithmetic(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		number := rapid.StringMatching(`-?(0|[1-9][01]{0,8})(\.[005]{1,8})?([eE][+-]?(0?[0-9]|30[0-9]))?`).Draw(t, "number")
+		exact, _ := new(big.Rat).SetString(number)
+		rounded, _ := exact.Float64()
+		_, err := canonical([]byte(number))
+		require.Equal(t, exact.IsInt() && !math.IsInf(rounded, 0), err == nil)
 	})
 }
 

@@ -21,7 +21,7 @@ type Value struct {
 	raw []byte
 	// members are those of an object, in canonical order.
 	members []member
-	// fractional is set if a number in the value is not a finite integer.
+	// fractional is set if a number in the value fails isWhole.
 	fractional bool
 }
 

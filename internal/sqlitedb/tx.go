@@ -18,7 +18,7 @@ type Row struct {
 	stmt *sqlite.Stmt
 }
 
-// ErrStop, returned from a query's callback, ends the query without an error.
+// ErrStop ends a query without an error when its callback returns it.
 var ErrStop = errors.New("stop")
 
 // Exec runs one statement.
