@@ -10,7 +10,7 @@ import (
 
 // One transaction removes at most this much, so that sends get their turn.
 const (
-	expireRows  = 1000
+	expireRows  = 4096
 	expireBytes = 8 << 20
 )
 
@@ -61,5 +61,10 @@ func (s *Store) removeSome(tx *sqlitedb.Tx, sums *totals, before int64) (int, er
 	}
 	sums.envelopes -= int64(rows)
 	sums.bytes -= bytes
+	err = tx.Exec(`DELETE FROM inboxes WHERE (recipient, seq) IN
+		(SELECT recipient, seq FROM envelopes WHERE seq <= ? AND received < ?)`, min(last, sums.indexedSeq), before)
+	if err != nil {
+		return 0, err
+	}
 	return rows, tx.Exec("DELETE FROM envelopes WHERE seq <= ? AND received < ?", last, before)
 }

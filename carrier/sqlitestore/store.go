@@ -34,16 +34,23 @@ var schema = sqlitedb.Schema{
 		);
 		-- Ids begin with the time, so with the id first this index grows at one end.
 		CREATE UNIQUE INDEX envelopes_by_id ON envelopes (id, sender);
-		CREATE INDEX envelopes_by_inbox ON envelopes (recipient, seq);
+		-- Lists the envelopes up to totals.indexed_seq.
+		CREATE TABLE inboxes (
+			recipient TEXT NOT NULL,
+			seq       INTEGER NOT NULL,
+			PRIMARY KEY (recipient, seq)
+		) WITHOUT ROWID;
 		CREATE TABLE totals (
-			last_seq  INTEGER NOT NULL,
-			envelopes INTEGER NOT NULL,
-			bytes     INTEGER NOT NULL,
-			salt      BLOB NOT NULL
+			last_seq    INTEGER NOT NULL,
+			indexed_seq INTEGER NOT NULL,
+			envelopes   INTEGER NOT NULL,
+			bytes       INTEGER NOT NULL,
+			salt        BLOB NOT NULL
 		);
-		INSERT INTO totals VALUES (0, 0, 0, randomblob(32));`,
+		INSERT INTO totals VALUES (0, 0, 0, 0, randomblob(32));`,
 	},
-	Pragmas: []string{"cache_size = -32768", "wal_autocheckpoint = 8192"},
+	// A 4 KiB page would hold only two envelopes of the usual size.
+	Pragmas: []string{"page_size = 8192", "cache_size = -32768", "wal_autocheckpoint = 4096"},
 }
 
 // Store is a [carrier.Store]. One Store at a time can have a file open.
@@ -53,6 +60,7 @@ type Store struct {
 	salt     []byte
 	appends  *batch.Queue[*appending]
 	watchers wakeup.Hub[keychain.UUAID]
+	tail     tail
 
 	// shares is nil until a quota needs it. Only writes touch it, and they run one
 	// at a time.
@@ -84,6 +92,9 @@ func (s *Store) open(path string) (err error) {
 		}
 	}
 	return s.db.Read(context.Background(), func(tx *sqlitedb.Tx) error {
+		if err := s.tail.load(tx); err != nil {
+			return err
+		}
 		return tx.Query("SELECT salt FROM totals", func(row sqlitedb.Row) error {
 			s.salt = row.Bytes(0)
 			return nil
@@ -108,24 +119,6 @@ func (s *Store) release() (err error) {
 		err = errors.Join(err, s.lock.Unlock())
 	}
 	return err
-}
-
-// Read implements [carrier.Store].
-func (s *Store) Read(ctx context.Context, span carrier.Span) ([]carrier.Row, error) {
-	var rows []carrier.Row
-	room := span.MaxBytes
-	err := s.db.Read(ctx, func(tx *sqlitedb.Tx) error {
-		const query = "SELECT seq, envelope FROM envelopes WHERE recipient = ? AND seq > ? ORDER BY seq"
-		return tx.Query(query, func(row sqlitedb.Row) error {
-			envelope := row.Bytes(1)
-			rows = append(rows, carrier.Row{Seq: row.Int(0), Envelope: envelope})
-			if room -= len(envelope); room <= 0 || len(rows) >= span.MaxRows {
-				return sqlitedb.ErrStop
-			}
-			return nil
-		}, span.Inbox, span.After)
-	})
-	return rows, err
 }
 
 // Watch implements [carrier.Store].

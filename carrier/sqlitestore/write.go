@@ -13,12 +13,12 @@ import (
 
 // totals is the one row that sums the store up.
 type totals struct {
-	lastSeq, envelopes, bytes int64
+	lastSeq, indexedSeq, envelopes, bytes int64
 }
 
 func readTotals(tx *sqlitedb.Tx) (sums totals, err error) {
-	err = tx.Query("SELECT last_seq, envelopes, bytes FROM totals", func(row sqlitedb.Row) error {
-		sums = totals{lastSeq: row.Int(0), envelopes: row.Int(1), bytes: row.Int(2)}
+	err = tx.Query("SELECT last_seq, indexed_seq, envelopes, bytes FROM totals", func(row sqlitedb.Row) error {
+		sums = totals{lastSeq: row.Int(0), indexedSeq: row.Int(1), envelopes: row.Int(2), bytes: row.Int(3)}
 		return nil
 	})
 	return sums, err
@@ -40,7 +40,8 @@ func (s *Store) write(ctx context.Context, change func(*sqlitedb.Tx, *totals) er
 			return err
 		}
 		changed = true
-		return tx.Exec("UPDATE totals SET last_seq = ?, envelopes = ?, bytes = ?", sums.lastSeq, sums.envelopes, sums.bytes)
+		return tx.Exec("UPDATE totals SET last_seq = ?, indexed_seq = ?, envelopes = ?, bytes = ?",
+			sums.lastSeq, sums.indexedSeq, sums.envelopes, sums.bytes)
 	})
 	if ctx.Err() == nil && (err != nil || changed) {
 		s.failed.Store(err != nil)
@@ -72,6 +73,9 @@ func (s *Store) Append(ctx context.Context, record carrier.Record, quota carrier
 }
 
 func (s *Store) commit(group []*appending) {
+	if s.tail.full() && s.write(context.Background(), indexTail) == nil {
+		s.tail.clear() // After a failure the tail still serves, and the next commit tries again.
+	}
 	err := s.write(context.Background(), func(tx *sqlitedb.Tx, sums *totals) error {
 		now := time.Now().UnixMicro()
 		for _, a := range group {
@@ -85,6 +89,7 @@ func (s *Store) commit(group []*appending) {
 		if err != nil {
 			a.result, a.err = carrier.Appended{}, err
 		} else if a.err == nil && a.result.Existing == nil {
+			s.tail.add(a.record.Recipient, a.result.Seq)
 			s.watchers.Wake(a.record.Recipient)
 		}
 	}
@@ -105,7 +110,7 @@ func (s *Store) insert(tx *sqlitedb.Tx, sums *totals, a *appending, now int64) e
 			return err
 		}
 		if tx.Changes() == 1 {
-			*sums = totals{lastSeq: seq, envelopes: sums.envelopes + 1, bytes: sums.bytes + size}
+			sums.lastSeq, sums.envelopes, sums.bytes = seq, sums.envelopes+1, sums.bytes+size
 			s.shares.add(record.Sender, record.Network, size)
 			a.result.Seq = seq
 			return nil
