@@ -121,5 +121,5 @@ func (c *Client) Grant(ctx context.Context, seed keychain.UUAID) (*tier.Grant, e
 func seedPath(seed keychain.UUAID) string { return "/v1/seeds/" + url.PathEscape(seed.String()) }
 
 func (c *Client) call(path string, body []byte) httpx.Call {
-	return httpx.Call{URL: c.url + path, Body: body, Limit: maxListingSize, Timeout: requestTimeout, Unreachable: ErrUnreachable}
+	return httpx.Call{URL: c.url + path, Body: body, Limit: maxListingSize, Unreachable: ErrUnreachable}
 }

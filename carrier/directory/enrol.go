@@ -2,12 +2,12 @@ package directory
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/pillar-go/pillar/internal/httpx"
+	"github.com/pillar-go/pillar/internal/service"
 	"github.com/pillar-go/pillar/internal/signed"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 	"github.com/pillar-go/pillar/internal/userfile"
@@ -49,10 +49,7 @@ func (e *enrolment) clean() (err error) {
 }
 
 func readEnrolment(w http.ResponseWriter, r *http.Request) (in enrolment, document *signed.Value, err error) {
-	body, err := httpx.ReadBody(w, r, maxEnrolmentSize, requestTimeout)
-	if errors.Is(err, refusal.ErrBodyTooLarge) {
-		err = errTooLarge
-	}
+	body, err := service.ReadBody(w, r, maxEnrolmentSize)
 	if err != nil {
 		return in, nil, err
 	}

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pillar-go/pillar/internal/httpx"
 	"github.com/pillar-go/pillar/internal/userfile"
@@ -25,7 +24,6 @@ const (
 	DefaultMaxSeeds = 8
 
 	maxListingSize = 8 << 20
-	requestTimeout = 30 * time.Second
 )
 
 // Reasons for which a directory cannot be read.
@@ -119,7 +117,7 @@ func Load(ctx context.Context, source string, client *http.Client) (*Listing, er
 	client, release := httpx.NewClient(client)
 	defer release()
 
-	data, err := httpx.Call{URL: target.String(), Limit: maxListingSize, Timeout: requestTimeout, Unreachable: ErrUnreachable}.Do(ctx, client)
+	data, err := httpx.Call{URL: target.String(), Limit: maxListingSize, Unreachable: ErrUnreachable}.Do(ctx, client)
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,6 @@ var (
 var (
 	errNotFound = &refusal.Error{Code: refusal.ErrNotFound.Code, Status: http.StatusNotFound, Fix: "Check the URL: a directory serves GET /directory.json, POST /v1/seeds and GET /v1/seeds[/<uuaid>[/grant]]"}
 	errBusy     = &refusal.Error{Code: refusal.ErrBusy.Code, Status: http.StatusServiceUnavailable, Fix: "The directory is checking many other seeds; try again in a few seconds"}
-	errTooLarge = &refusal.Error{Code: refusal.ErrBodyTooLarge.Code, Status: http.StatusRequestEntityTooLarge, Fix: "Keep an enrolment to 4 KiB"}
 	errTooMany  = &refusal.Error{Code: refusal.ErrRateLimited.Code, Status: http.StatusTooManyRequests, Fix: "Your network has enrolled its share of new seeds for a day; try again after Retry-After"}
 )
 

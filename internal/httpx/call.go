@@ -2,6 +2,7 @@ package httpx
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,8 @@ type Call struct {
 	// Body, if not nil, is JSON to POST. Otherwise the request is a GET.
 	Body   []byte
 	Header http.Header
-	// Limit bounds the reply in bytes, and Timeout the whole exchange.
+	// Limit bounds the reply in bytes, and Timeout the whole exchange. They default
+	// to 64 KiB and 30 s.
 	Limit   int
 	Timeout time.Duration
 	// Unreachable wraps every failure that is not the server's own refusal.
@@ -32,7 +34,8 @@ type Call struct {
 
 // Do returns the body of a reply with a 2xx status.
 func (c Call) Do(ctx context.Context, client *http.Client) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	c.Limit = cmp.Or(c.Limit, 64<<10)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Timeout, 30*time.Second))
 	defer cancel()
 
 	method := http.MethodGet

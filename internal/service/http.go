@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -40,6 +41,17 @@ func (s *Service) refuse(w http.ResponseWriter, refused *refusal.Error) {
 		s.Logger.Error("request failed", "error", refused.Cause)
 	}
 	httpx.Refuse(w, s.refusals.Count(refused))
+}
+
+// ReadBody reads a small request's body of at most limit bytes.
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error) {
+	body, err := httpx.ReadBody(w, r, limit, 30*time.Second)
+	if errors.Is(err, refusal.ErrBodyTooLarge) {
+		tooLarge := *refusal.ErrBodyTooLarge
+		tooLarge.Fix = fmt.Sprintf("Keep this request to %d KiB", limit>>10) // The usual fix is about envelopes.
+		return nil, &tooLarge
+	}
+	return body, err
 }
 
 // Refusals counts the refusals sent so far by code, without its detail.

@@ -1,0 +1,105 @@
+package push
+
+import (
+	"context"
+	"time"
+
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+)
+
+const (
+	// rememberMail is how long an envelope is known again. It outlasts a carrier's
+	// usual 14 days, so one that comes back after an outage brings nothing twice.
+	rememberMail = 15 * day
+	// keepIdle is how long an identity is kept once it has no current poll token
+	// and has stopped registering.
+	keepIdle = 30 * day
+)
+
+// Times are Unix milliseconds, and 0 for never. No id is ever used twice, so work
+// that outlives its row finds nothing.
+var schema = sqlitedb.Schema{Name: "push relay", Migrations: []string{`
+CREATE TABLE identities (
+	id            INTEGER PRIMARY KEY AUTOINCREMENT,
+	uuaid         TEXT NOT NULL UNIQUE,
+	registered_at INTEGER NOT NULL,
+	poll_token    BLOB,
+	token_ends    INTEGER NOT NULL DEFAULT 0,
+	watched_since INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX identities_by_token_end ON identities (token_ends);
+
+CREATE TABLE devices (
+	id            INTEGER PRIMARY KEY AUTOINCREMENT,
+	identity      INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
+	platform      TEXT NOT NULL,
+	token         TEXT NOT NULL,
+	registered_at INTEGER NOT NULL,
+	pending       INTEGER NOT NULL DEFAULT 0, -- envelopes that no push has told of
+	pushed_at     INTEGER NOT NULL DEFAULT 0,
+	UNIQUE (token, platform, identity)
+) STRICT;
+CREATE INDEX devices_by_identity ON devices (identity);
+
+CREATE TABLE cursors (
+	identity  INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
+	carrier   TEXT NOT NULL,
+	seq       INTEGER NOT NULL,
+	mark      TEXT NOT NULL,
+	caught_up INTEGER NOT NULL, -- whether the mail from before watched_since has been read
+	PRIMARY KEY (identity, carrier)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE seen (
+	identity INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
+	digest   INTEGER NOT NULL, -- of an envelope's sender and id
+	at       INTEGER NOT NULL,
+	PRIMARY KEY (identity, digest)
+) STRICT, WITHOUT ROWID;
+`}}
+
+func queryIDs(tx *sqlitedb.Tx, query string, args ...any) (ids []int64, err error) {
+	err = tx.Query(query, func(row sqlitedb.Row) error {
+		ids = append(ids, row.Int(0))
+		return nil
+	}, args...)
+	return ids, err
+}
+
+// removeDevices deletes registrations, and the identities that have none left,
+// whose ids it returns.
+func removeDevices(tx *sqlitedb.Tx, where string, args ...any) (forgotten []int64, err error) {
+	identities, err := queryIDs(tx, "DELETE FROM devices WHERE "+where+" RETURNING identity", args...)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range identities {
+		err := tx.Exec("DELETE FROM identities WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM devices WHERE identity = ?1)", id)
+		if err != nil {
+			return nil, err
+		}
+		if tx.Changes() > 0 {
+			forgotten = append(forgotten, id)
+		}
+	}
+	return forgotten, nil
+}
+
+func forgetOld(tx *sqlitedb.Tx) error {
+	now := time.Now()
+	if err := tx.Exec("DELETE FROM identities WHERE max(token_ends, registered_at) < ?", now.Add(-keepIdle).UnixMilli()); err != nil {
+		return err
+	}
+	return tx.Exec("DELETE FROM seen WHERE at < ?", now.Add(-rememberMail).UnixMilli())
+}
+
+func (s *Server) totals(ctx context.Context) (registrations, pollTokens int64, err error) {
+	err = s.service.DB.Read(ctx, func(tx *sqlitedb.Tx) error {
+		const query = "SELECT (SELECT count(*) FROM devices), count(*) FROM identities WHERE token_ends >= ?"
+		return tx.Query(query, func(row sqlitedb.Row) error {
+			registrations, pollTokens = row.Int(0), row.Int(1)
+			return nil
+		}, time.Now().UnixMilli())
+	})
+	return registrations, pollTokens, err
+}
