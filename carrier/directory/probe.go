@@ -141,6 +141,9 @@ func (s *Server) roundTrip(ctx context.Context, url string) error {
 // codes of its refusals and the name is published.
 func failureCode(err error) string {
 	code := refusal.Code(err)
+	if code == "" || code == refusal.ErrCarrierUnreachable.Code {
+		return ErrSeedUnreachable.Code // With no code, the probe's time ran out.
+	}
 	if known := refusal.Lookup(code); known != nil {
 		return known.Code
 	}
@@ -148,9 +151,6 @@ func failureCode(err error) string {
 		if code == own.Code {
 			return code
 		}
-	}
-	if code == "" {
-		return ErrSeedUnreachable.Code // The probe's time ran out.
 	}
 	return errRefused.Code
 }
