@@ -1,0 +1,11 @@
+// Package mailbox is durable mail between agents: send, ask and reply, with
+// handlers that survive crashes.
+//
+// Start with [OpenHome], which gives an [Agent] that lives in a folder. Write to
+// a peer with [Agent.Send] or [Agent.Ask]. To serve, register handlers with
+// [Agent.Handle] and call [Agent.Run]. Test with package mailboxtest.
+//
+// Mail is on disk before it is sent and before it is handled, in a [Mailbox]: a
+// chain-hashed ledger without plaintext that several processes may share. To
+// keep the parts elsewhere than in one folder, put them together with [NewAgent].
+package mailbox

@@ -1,0 +1,228 @@
+package mailbox
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+	"github.com/pillar-go/pillar/keychain"
+)
+
+// State says where a piece of mail stands.
+type State string
+
+// The states of inbound mail.
+const (
+	// Pending mail was admitted, and no handler has finished it.
+	Pending State = "pending"
+	// Handled mail needs nothing more.
+	Handled State = "handled"
+	// DeadLetter mail made its handler fail for good. See [Mailbox.Replay].
+	DeadLetter State = "dead-letter"
+	// Quarantined mail is kept from handlers. See [Agent.Release].
+	Quarantined State = "quarantined"
+)
+
+// The states of outbound mail.
+const (
+	// Queued mail is being retried.
+	Queued State = "queued"
+	// Sent mail was accepted by a carrier.
+	Sent State = "sent"
+	// Refused mail was turned down by every carrier. See [Mailbox.Replay].
+	Refused State = "refused"
+)
+
+// Dismissed is the state of mail, in either direction, that was given up on.
+const Dismissed State = "dismissed"
+
+// Entry is what the ledger says about one envelope, without its payload.
+type Entry struct {
+	// Seq is the entry's place in the ledger, from 1.
+	Seq      int64 `json:"seq"`
+	Outbound bool  `json:"outbound"`
+	// ID is the envelope's, or "sha256:<hex>" of mail that did not verify.
+	ID   string `json:"id"`
+	Kind string `json:"kind"`
+	// Peer is the sender or, of outbound mail, the recipient. It is empty if the
+	// signature was bad.
+	Peer keychain.UUAID `json:"peer"`
+	// Time is when the mail was stored.
+	Time   time.Time `json:"time"`
+	State  State     `json:"state"`
+	Unread bool      `json:"unread"`
+	// Attempts counts the failures of its handler.
+	Attempts int `json:"attempts,omitempty"`
+	// Reason says why the mail is quarantined or refused, or last failed.
+	Reason string `json:"reason,omitempty"`
+	Pruned bool   `json:"pruned,omitempty"`
+}
+
+// Query selects entries. Each field that is set narrows it.
+type Query struct {
+	// After leaves out the entries up to this Seq.
+	After int64
+	// Limit is the most entries to return.
+	Limit int
+	// Unread selects admitted mail that has been neither read nor handled.
+	Unread bool
+	State  State
+	ID     string
+	Kind   string
+	Peer   keychain.UUAID
+}
+
+// source returns the smallest set of rows that holds all that q selects.
+func (q Query) source() string {
+	switch {
+	case q.ID != "":
+		return `SELECT seq FROM entries WHERE id = ?3`
+	case q.Unread:
+		return `SELECT seq FROM queue WHERE unread`
+	case q.State == DeadLetter:
+		return `SELECT seq FROM queue WHERE dead`
+	case q.State == Pending:
+		return `SELECT seq FROM queue`
+	case q.State == Quarantined:
+		return `SELECT seq FROM quarantine`
+	case q.State == Queued || q.State == Refused:
+		return `SELECT seq FROM outbox`
+	}
+	return `SELECT seq FROM entries`
+}
+
+func (q Query) selects(e Entry) bool {
+	return (!q.Unread || e.Unread) && (q.State == "" || q.State == e.State) &&
+		(q.Kind == "" || q.Kind == e.Kind) && (q.Peer == "" || q.Peer == e.Peer)
+}
+
+// Entries yields the selected entries, oldest first. It reads a page at a time
+// and holds nothing in between, so the loop may use the mailbox. An error ends it.
+func (b *Mailbox) Entries(ctx context.Context, q Query) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for after, count := q.After, 0; ; {
+			page, err := view(ctx, b, func(tx *sqlitedb.Tx) ([]Entry, error) {
+				return readEntries(tx, q.source(), after, pageSize, q.ID)
+			})
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			for _, entry := range page {
+				if after = entry.Seq; !q.selects(entry) {
+					continue
+				}
+				if count++; !yield(entry, nil) || count == q.Limit {
+					return
+				}
+			}
+			if len(page) < pageSize {
+				return
+			}
+		}
+	}
+}
+
+func readEntries(tx *sqlitedb.Tx, source string, after int64, limit int, id string) ([]Entry, error) {
+	return collect(tx, fmt.Sprintf(`SELECT e.seq, e.origin, e.id, e.kind, e.peer, e.at, q.unread, q.attempts,
+			coalesce(q.reason, g.reason, o.reason), e.seq NOT IN (SELECT seq FROM bodies),
+			CASE WHEN q.dead THEN '%s' WHEN q.seq THEN '%s' WHEN g.seq THEN '%s' WHEN o.refused THEN '%s' WHEN o.seq THEN '%s'
+				WHEN e.seq IN (SELECT seq FROM dismissed) THEN '%s' WHEN e.origin = %d THEN '%s' ELSE '%s' END
+		FROM (%s) s CROSS JOIN entries e USING (seq)
+			LEFT JOIN queue q USING (seq) LEFT JOIN quarantine g USING (seq) LEFT JOIN outbox o USING (seq)
+		WHERE s.seq > ?1 AND (?3 = '' OR e.id = ?3) ORDER BY s.seq LIMIT ?2`,
+		DeadLetter, Pending, Quarantined, Refused, Queued, Dismissed, originSent, Sent, Handled, source),
+		func(row sqlitedb.Row) Entry {
+			return Entry{
+				Seq: row.Int(0), Outbound: origin(row.Int(1)) == originSent, ID: row.Text(2), Kind: row.Text(3),
+				Peer: keychain.UUAID(row.Text(4)), Time: time.UnixMilli(row.Int(5)).UTC(), Unread: row.Bool(6),
+				Attempts: int(row.Int(7)), Reason: row.Text(8), Pruned: row.Bool(9), State: State(row.Text(10)),
+			}
+		}, after, limit, id)
+}
+
+func readEntry(tx *sqlitedb.Tx, seq int64) (Entry, error) {
+	found, err := readEntries(tx, Query{}.source(), seq-1, 1, "")
+	if err != nil {
+		return Entry{}, err
+	}
+	if len(found) == 0 || found[0].Seq != seq {
+		return Entry{}, noSuchEntry(seq)
+	}
+	return found[0], nil
+}
+
+// MarkRead takes mail off the unread list. Its handler, if it has or gets one,
+// still runs.
+func (b *Mailbox) MarkRead(ctx context.Context, seqs ...int64) error {
+	return b.write(ctx, func(tx *sqlitedb.Tx) error { return markRead(tx, seqs...) })
+}
+
+func markRead(tx *sqlitedb.Tx, seqs ...int64) error {
+	handled, err := factHandledKinds.get(tx)
+	if err != nil {
+		return err
+	}
+	for _, seq := range seqs {
+		// Answers seldom get a handler, and would pile up in the queue.
+		err := tx.Exec(`DELETE FROM queue WHERE seq = ? AND NOT dead AND (kind = ? AND ? OR kind = ? AND ?)`,
+			seq, KindAck, !handled.cover(KindAck), KindReply, !handled.cover(KindReply))
+		if err != nil {
+			return err
+		}
+		if err := tx.Exec(`UPDATE queue SET unread = 0 WHERE seq = ? AND unread`, seq); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Replay gives a dead letter to its handler again, with all its attempts, or puts
+// refused mail back in the outbox. A running agent notices, in any process.
+func (b *Mailbox) Replay(ctx context.Context, seq int64) error {
+	return b.write(ctx, func(tx *sqlitedb.Tx) error {
+		entry, err := readEntry(tx, seq)
+		switch {
+		case err != nil:
+			return err
+		case entry.State == DeadLetter:
+			return tx.Exec(`REPLACE INTO queue (seq, sender, kind, unread, unacked)
+				SELECT seq, sender, kind, unread, unacked FROM queue WHERE seq = ?`, seq)
+		case entry.State == Refused:
+			return tx.Exec(`UPDATE outbox SET refused = 0, refused_by = '[]', reason = '' WHERE seq = ?`, seq)
+		}
+		return wrongState(entry)
+	}, topicQueue, topicOutbox)
+}
+
+// Dismiss gives up on mail that is quarantined, dead-lettered or refused. It
+// frees its room in the quarantine, and lets [Mailbox.Prune] remove its body.
+func (b *Mailbox) Dismiss(ctx context.Context, seq int64) error {
+	return b.write(ctx, func(tx *sqlitedb.Tx) error {
+		entry, err := readEntry(tx, seq)
+		if err != nil {
+			return err
+		}
+		if entry.State != Quarantined && entry.State != DeadLetter && entry.State != Refused {
+			return wrongState(entry)
+		}
+		return dismiss(tx, seq)
+	})
+}
+
+func dismiss(tx *sqlitedb.Tx, seq int64) error {
+	if err := leaveQuarantine(tx, seq); err != nil {
+		return err
+	}
+	return execAll(tx, []string{
+		`DELETE FROM queue WHERE seq = ?`,
+		`DELETE FROM outbox WHERE seq = ?`,
+		`INSERT INTO dismissed VALUES (?)`,
+	}, seq)
+}
+
+func wrongState(entry Entry) error {
+	return ErrNoSuchMail.WithCause(fmt.Errorf("entry %d is %s", entry.Seq, entry.State))
+}

@@ -1,0 +1,136 @@
+package mailbox
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+	"github.com/pillar-go/pillar/keychain"
+	"github.com/pillar-go/pillar/refusal"
+)
+
+// intake stores arrivals within one transaction.
+type intake struct {
+	*chain
+	options Options
+	handled patterns
+	learned map[keychain.UUAID]bool
+
+	counts Fetched
+	// topics are to be signalled after the commit.
+	topics []topic
+}
+
+func (a *Agent) newIntake(tx *sqlitedb.Tx) (*intake, error) {
+	ledger, err := openChain(tx)
+	if err != nil {
+		return nil, err
+	}
+	handled, err := factHandledKinds.get(tx)
+	return &intake{chain: ledger, options: a.options, handled: handled, learned: map[keychain.UUAID]bool{}, topics: []topic{topicQueue}}, err
+}
+
+func (t *intake) add(in *arrival) error {
+	answer, err := t.matchAnswer(in)
+	if err != nil {
+		return err
+	}
+	// A blocked peer gets to answer once, and not to go on writing as "reply".
+	if answer != nil && (answer.isFirst() || !in.standing.blocked) {
+		in.gate = ""
+	}
+	if reason := cmp.Or(refusal.Code(in.fault), in.gate); reason != "" {
+		return t.quarantine(in, reason)
+	}
+	if added, err := t.append(&in.record); !added || err != nil {
+		return err
+	}
+	return t.admit(in, answer)
+}
+
+// admit makes stored mail take effect.
+func (t *intake) admit(in *arrival, answer *answer) error {
+	t.counts.New++
+	if !t.learned[in.peer.UUAID] {
+		t.learned[in.peer.UUAID] = true
+		if err := learnKey(t.tx, in.peer); err != nil {
+			return err
+		}
+	}
+	if err := applyGroupMail(t.tx, in); err != nil {
+		return err
+	}
+	unread := true
+	if answer != nil {
+		if err := answer.store(t.tx, in.seq); err != nil {
+			return err
+		}
+		t.topics = append(t.topics, topicMail(in.answers))
+		// An ack has nothing to be read, and waits only if there is a handler for it.
+		if unread = in.kind != KindAck; !unread {
+			t.counts.New--
+			if !t.handled.cover(KindAck) {
+				return nil
+			}
+		}
+	}
+	return t.tx.Exec(`INSERT INTO queue (seq, sender, kind, unread, unacked) VALUES (?, ?, ?, ?, ?)`,
+		in.seq, in.peer.String(), in.kind, unread, isRequest(in.kind))
+}
+
+// answer ties an ack or a reply to the outbound mail that it is for.
+type answer struct {
+	request int64
+	got     answers
+	// slot points to the field of got that this answer would fill.
+	slot *int64
+}
+
+// matchAnswer returns nil unless in is an ack or a reply that names, in any
+// top-level string, mail that we sent to its sender.
+func (t *intake) matchAnswer(in *arrival) (*answer, error) {
+	if in.fault != nil || !isAnswer(in.kind) {
+		return nil, nil
+	}
+	// The agreed member goes first, in case the answer mentions other mail too.
+	candidates := [][]byte{in.content.get(t.options.ReplyMember), in.content.get(defaultReplyMember)}
+	for _, m := range in.content.members {
+		candidates = append(candidates, m.value)
+	}
+	for _, value := range candidates {
+		id := unquote(value)
+		if !strings.HasPrefix(id, "env-") {
+			continue
+		}
+		request, err := findEntry(t.tx, originSent, id, in.peer.UUAID)
+		if err != nil {
+			return nil, err
+		}
+		if request != 0 {
+			in.answers = id
+			return newAnswer(t.tx, request, in)
+		}
+	}
+	return nil, nil
+}
+
+func newAnswer(tx *sqlitedb.Tx, request int64, in *arrival) (*answer, error) {
+	got, err := readAnswers(tx, request)
+	found := &answer{request: request, got: got}
+	switch {
+	case in.kind == KindAck:
+		found.slot = &found.got.ack
+	case parseFailure(in.content) != nil:
+		found.slot = &found.got.failure
+	default:
+		found.slot = &found.got.reply
+	}
+	return found, err
+}
+
+func (w *answer) isFirst() bool { return *w.slot == 0 }
+
+func (w *answer) store(tx *sqlitedb.Tx, seq int64) error {
+	*w.slot = cmp.Or(*w.slot, seq)
+	return tx.Exec(`REPLACE INTO answers VALUES (?, ?, ?, ?)`, w.request, w.got.ack, w.got.reply, w.got.failure)
+}

@@ -1,0 +1,61 @@
+package mailbox
+
+import (
+	"context"
+	"sync"
+)
+
+// place is a running handler's claim on the pool and on its sender's line.
+type place struct {
+	job    job
+	events chan<- placeEvent
+
+	mu       sync.Mutex
+	waits    int
+	leftLine bool
+	finished bool
+}
+
+// placeEvent tells the dispatcher what became of a place.
+type placeEvent struct {
+	job job
+	// busy is the change in the number of workers that are taken.
+	busy                   int
+	releasesLine, finished bool
+}
+
+type placeKey struct{}
+
+// yieldPlace frees the place of the handler that ctx belongs to, if any, until
+// resume. The handler then goes on even if the pool is full: it may hold a lock
+// that those in the pool are waiting for.
+func yieldPlace(ctx context.Context) (resume func()) {
+	p, ok := ctx.Value(placeKey{}).(*place)
+	if !ok {
+		return func() {}
+	}
+	p.change(1, false)
+	return func() { p.change(-1, false) }
+}
+
+func (p *place) finish() { p.change(0, true) }
+
+func (p *place) change(waits int, finished bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.finished {
+		return // The handler has left a goroutine behind.
+	}
+	before := p.workers()
+	p.waits, p.finished = p.waits+waits, finished
+	p.events <- placeEvent{job: p.job, busy: p.workers() - before, releasesLine: !p.leftLine, finished: finished}
+	p.leftLine = true
+}
+
+// workers is how many of the pool's workers the place takes up.
+func (p *place) workers() int {
+	if p.finished || p.waits > 0 {
+		return 0
+	}
+	return 1
+}

@@ -1,0 +1,78 @@
+package mailbox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+)
+
+var errNotFromAgent = errors.New("mailbox: this Message did not come from an Agent; in a test, use package mailboxtest")
+
+// Reply answers the message, and by the same commit marks it handled: its handler
+// will not run again. It returns once the reply is in the outbox, and records it
+// even if ctx has ended, so that finished work is not lost.
+//
+// It may also be called after the handler has returned, or without one. Errors
+// that lie in the answer itself are [Permanent].
+func (m *Message) Reply(ctx context.Context, answer any) error {
+	if m.record == nil {
+		return errNotFromAgent
+	}
+	if m.record.origin != originReceived || m.Seq == 0 || isAnswer(m.Kind) {
+		return Permanent(errors.New("mailbox: only received mail that is no ack or reply can be answered"))
+	}
+	a := m.agent
+	p, err := userPayload(answer)
+	if err != nil {
+		return Permanent(err)
+	}
+	if !p.isObject || p.get(a.options.ReplyMember) != nil {
+		p = emptyObject().with(memberValue, p.bytes())
+	}
+	reply, err := a.sealAnswer(m.record, KindReply, KindReply, p)
+	if err != nil {
+		return Permanent(err)
+	}
+	return a.box.write(context.WithoutCancel(ctx), func(tx *sqlitedb.Tx) error {
+		added, err := a.enqueue(tx, reply)
+		if err != nil {
+			return err
+		}
+		if !added {
+			return ErrAlreadyReplied
+		}
+		return markHandled(tx, m.Seq)
+	}, topicOutbox)
+}
+
+func markHandled(tx *sqlitedb.Tx, seq int64) error {
+	return tx.Exec(`DELETE FROM queue WHERE seq = ?`, seq)
+}
+
+func emptyObject() *payload { return &payload{isObject: true} }
+
+// sealAnswer derives the id from the request, so that the ledger takes only one
+// answer for each purpose. A request's answers share a line: the ack comes first.
+func (a *Agent) sealAnswer(request *record, kind, purpose string, p *payload) (*outgoing, error) {
+	return a.seal(draft{
+		to:      request.peer,
+		id:      a.vault.deriveID(purpose, request.peer.UUAID, request.id),
+		kind:    kind,
+		payload: p.with(a.options.ReplyMember, quote(request.id)),
+		line:    request.id,
+		answers: request.id,
+	})
+}
+
+// sealFailure returns nil for mail that is owed no answer.
+func (a *Agent) sealFailure(request *record, failure ReplyError) (*outgoing, error) {
+	if !isRequest(request.kind) {
+		return nil, nil
+	}
+	value, err := marshal(failure)
+	if err != nil {
+		return nil, err
+	}
+	return a.sealAnswer(request, KindReply, "failure", emptyObject().with(memberError, value))
+}

@@ -1,0 +1,97 @@
+package mailbox
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+)
+
+// flushTimeout is how long Close waits for carriers that are still answering.
+const flushTimeout = 10 * time.Second
+
+// Shutdown starts no more handlers, waits for the running ones and for the outbox
+// to empty, and closes the agent. It does not wait for carriers that are down.
+//
+// If ctx ends first, Shutdown cancels the handlers and returns ctx's error at
+// once; call Close then. Their mail is handled by the next Run, and has spent no
+// attempt.
+func (a *Agent) Shutdown(ctx context.Context) error {
+	defer context.AfterFunc(ctx, a.interrupted.begin)()
+	a.enter(a.draining)
+	select {
+	case <-whenDone(&a.runs):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if err := a.awaitEmptyOutbox(ctx); err != nil {
+		return err
+	}
+	return a.close(ctx)
+}
+
+// Close cancels running handlers and waits for them, so a handler must not call
+// it. It gives carriers that are still answering up to 10 s to take their copies.
+// What is unsent stays in the outbox. It may be called again.
+func (a *Agent) Close() error { return a.close(context.Background()) }
+
+func (a *Agent) close(ctx context.Context) error {
+	a.enter(a.interrupted)
+	a.runs.Wait()
+
+	a.enter(a.closing)
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, a.closed.begin)()
+	a.delivering.Wait()
+
+	a.closed.begin()
+	a.polling.Wait()
+	return a.closeOwned()
+}
+
+// enter holds the lock so that nothing which checked the phase starts after it.
+func (a *Agent) enter(p phase) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p.begin()
+}
+
+func whenDone(group *sync.WaitGroup) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	return done
+}
+
+func (a *Agent) awaitEmptyOutbox(ctx context.Context) error {
+	changed, stop := a.box.signals.watch(topicSent, topicCarriers)
+	defer stop()
+	if a.goOnline() != nil {
+		return nil // Closed or without carriers, there is nothing to wait for.
+	}
+	for {
+		hope, err := view(ctx, a.box, func(tx *sqlitedb.Tx) (bool, error) {
+			for _, c := range slices.DeleteFunc(slices.Clone(a.couriers), (*courier).isDown) {
+				if owed, err := exists(tx, `SELECT 1 FROM outbox WHERE `+owedToCarrier+` LIMIT 1`, c.url); owed || err != nil {
+					return owed, err
+				}
+			}
+			return false, nil
+		})
+		if !hope {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-a.closing.Done():
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,160 @@
+package mailbox
+
+import (
+	"context"
+	"time"
+
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+	"github.com/pillar-go/pillar/keychain"
+)
+
+// Status counts what a mailbox holds.
+type Status struct {
+	Owner keychain.UUAID `json:"owner"`
+	Head  Head           `json:"head"`
+	// Unread counts the admitted mail that has been neither read nor handled.
+	Unread int `json:"unread"`
+	// Backlog counts the mail that waits for, or is with, a handler of the latest
+	// Run. BacklogAge is how long the oldest of it has been here.
+	Backlog     int           `json:"backlog"`
+	BacklogAge  time.Duration `json:"backlogAgeNs"`
+	DeadLetters int           `json:"deadLetters"`
+	// Outbox counts the mail that no carrier has yet, and OutboxAge is the age of the
+	// oldest. Refused counts that which none would take.
+	Outbox    int           `json:"outbox"`
+	OutboxAge time.Duration `json:"outboxAgeNs"`
+	Refused   int           `json:"refused"`
+	// Quarantined and QuarantineBytes measure the quarantine. Dropped counts the
+	// times that it had no room for a stranger's mail, once for each carrier.
+	Quarantined     int   `json:"quarantined"`
+	QuarantineBytes int64 `json:"quarantineBytes"`
+	Dropped         int64 `json:"dropped"`
+}
+
+// Status counts what the mailbox holds.
+func (b *Mailbox) Status(ctx context.Context) (Status, error) { return view(ctx, b, readStatus) }
+
+func readStatus(tx *sqlitedb.Tx) (s Status, err error) {
+	if s.Owner, err = factOwner.get(tx); err != nil {
+		return s, err
+	}
+	if s.Head, err = readHead(tx); err != nil {
+		return s, err
+	}
+	if s.Dropped, err = factDropped.get(tx); err != nil {
+		return s, err
+	}
+	err = tx.Query(`SELECT (SELECT count(*) FROM queue WHERE unread), (SELECT count(*) FROM queue WHERE dead),
+		(SELECT count(*) FROM outbox WHERE NOT refused), (SELECT count(*) FROM outbox WHERE refused),
+		(SELECT at FROM entries WHERE seq = (SELECT min(seq) FROM outbox WHERE NOT refused)),
+		(SELECT count(*) FROM quarantine), (SELECT size FROM quarantine_use WHERE account = ?)`, func(row sqlitedb.Row) error {
+		s.Unread, s.DeadLetters, s.Outbox, s.Refused = int(row.Int(0)), int(row.Int(1)), int(row.Int(2)), int(row.Int(3))
+		s.OutboxAge, s.Quarantined, s.QuarantineBytes = age(row, 4), int(row.Int(5)), row.Int(6)
+		return nil
+	}, accountTotal)
+	if err != nil {
+		return s, err
+	}
+
+	handled, err := factHandledKinds.get(tx)
+	if err != nil || len(handled) == 0 {
+		return s, err
+	}
+	err = tx.Query(`SELECT k.kind, k.count, e.at FROM (SELECT kind, count(*) AS count, min(seq) AS seq FROM queue WHERE NOT dead GROUP BY kind) k
+		CROSS JOIN entries e USING (seq)`, func(row sqlitedb.Row) error {
+		if handled.cover(row.Text(0)) {
+			s.Backlog, s.BacklogAge = s.Backlog+int(row.Int(1)), max(s.BacklogAge, age(row, 2))
+		}
+		return nil
+	})
+	return s, err
+}
+
+func age(row sqlitedb.Row, column int) time.Duration {
+	if row.IsNull(column) {
+		return 0
+	}
+	return max(time.Since(time.UnixMilli(row.Int(column))), 0)
+}
+
+// CountUnread is [Status.Unread] alone, in a time that depends on nothing else.
+func (b *Mailbox) CountUnread(ctx context.Context) (int, error) {
+	n, err := view(ctx, b, func(tx *sqlitedb.Tx) (int64, error) { return tx.Int(`SELECT count(*) FROM queue WHERE unread`) })
+	return int(n), err
+}
+
+// Stats is the state of an agent: its mailbox, and its carriers as this process
+// has seen them.
+type Stats struct {
+	Status
+	Carriers []CarrierState `json:"carriers"`
+}
+
+// CarrierState is how one carrier is doing.
+type CarrierState struct {
+	URL string `json:"url"`
+	// LastRead is when a read last succeeded.
+	LastRead time.Time `json:"lastRead,omitzero"`
+	// ReadError is that of the latest read, and SendError why sending is paused.
+	ReadError string `json:"readError,omitempty"`
+	SendError string `json:"sendError,omitempty"`
+	// Copies counts the mail that the carrier has yet to be given.
+	Copies int `json:"copies"`
+}
+
+// Stats returns the state of the agent, for a health check or metrics.
+func (a *Agent) Stats() (Stats, error) {
+	stats := Stats{Carriers: make([]CarrierState, len(a.couriers))}
+	a.mu.Lock()
+	for i, c := range a.couriers {
+		read := a.reads[c.url]
+		stats.Carriers[i] = CarrierState{URL: c.url, LastRead: read.succeeded, ReadError: textOf(read.err), SendError: textOf(c.currentFailure().err)}
+	}
+	a.mu.Unlock()
+
+	return view(context.Background(), a.box, func(tx *sqlitedb.Tx) (_ Stats, err error) {
+		for i, url := range a.carriers {
+			copies, err := tx.Int(`SELECT count(*) FROM copies WHERE carrier = ?`, url)
+			if err != nil {
+				return stats, err
+			}
+			stats.Carriers[i].Copies = int(copies)
+		}
+		stats.Status, err = readStatus(tx)
+		return stats, err
+	})
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+type readState struct {
+	succeeded time.Time
+	err       error
+}
+
+func (a *Agent) noteRead(url string, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	read := a.reads[url]
+	if read.err = err; err == nil {
+		read.succeeded = time.Now()
+	}
+	a.reads[url] = read
+}
+
+// readTrouble returns an error if the latest read of every carrier has failed.
+func (a *Agent) readTrouble() (err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, url := range a.carriers {
+		if err = a.reads[url].err; err == nil {
+			return nil
+		}
+	}
+	return err
+}

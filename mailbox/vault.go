@@ -1,0 +1,56 @@
+package mailbox
+
+import (
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/pillar-go/pillar/internal/aesgcm"
+	"github.com/pillar-go/pillar/keychain"
+)
+
+// vault seals payloads to the mailbox's owner. It is the only way back to a sent
+// payload, and spares a received one a second signature check and key exchange:
+// the seal covers the entry's sender, id and kind, so they cannot be swapped.
+type vault struct {
+	aead  cipher.AEAD
+	idKey []byte
+}
+
+func newVault(id *keychain.Identity) (vault, error) {
+	const keySize = 32
+	keys, err := hkdf.Key(sha256.New, id.Seed(), nil, "pillar-go mailbox/1", 2*keySize)
+	if err != nil {
+		return vault{}, err
+	}
+	aead, err := aesgcm.New(keys[:keySize])
+	return vault{aead: aead, idKey: keys[keySize:]}, err
+}
+
+// keep seals plaintext into r, whose other fields have to be final.
+func (v vault) keep(r *record, plaintext []byte) {
+	nonce := make([]byte, v.aead.NonceSize(), v.aead.NonceSize()+len(plaintext)+v.aead.Overhead())
+	rand.Read(nonce)
+	r.payload = v.aead.Seal(nonce, nonce, plaintext, r.label())
+}
+
+func (v vault) read(r *record) ([]byte, error) {
+	if size := v.aead.NonceSize(); len(r.payload) >= size {
+		if plaintext, err := v.aead.Open(nil, r.payload[:size], r.payload[size:], r.label()); err == nil {
+			return plaintext, nil
+		}
+	}
+	return nil, &ChainError{r.seq, "was altered"}
+}
+
+// deriveID returns the same envelope id for the same purpose, peer and key. It
+// has the usual shape, and tells a carrier nothing about the key.
+func (v vault) deriveID(purpose string, peer keychain.UUAID, key string) string {
+	mac := hmac.New(sha256.New, v.idKey)
+	fmt.Fprintf(mac, "%s %s %s", purpose, peer, key)
+	sum := mac.Sum(nil)
+	return fmt.Sprintf("env-%x-%x", sum[:4], sum[4:12])
+}
