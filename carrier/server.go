@@ -62,7 +62,9 @@ type Server struct {
 	logBudget *ratelimit.Window
 	counters  counters
 	startedAt time.Time
-	hosts     sync.Map // *http.Server to a channel that is closed when it shuts down
+
+	hostsMu sync.Mutex
+	hosts   map[*http.Server]<-chan struct{}
 
 	closing  context.Context
 	close    context.CancelFunc
@@ -91,6 +93,7 @@ func NewServer(config ServerConfig) (*Server, error) {
 		budgets:   newBudgets(),
 		logBudget: ratelimit.New(time.Minute),
 		startedAt: time.Now(),
+		hosts:     map[*http.Server]<-chan struct{}{},
 		idle:      make(chan struct{}, 1),
 	}
 	s.closing, s.close = context.WithCancel(context.Background())

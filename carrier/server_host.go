@@ -1,8 +1,8 @@
 package carrier
 
 import (
+	"context"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/pillar-go/pillar/internal/httpx"
@@ -27,18 +27,20 @@ func (s *Server) fitToHost(w http.ResponseWriter, r *http.Request, wait time.Dur
 
 func withMargin(timeout time.Duration) time.Duration { return timeout - min(timeout/4, 2*time.Second) }
 
-// hostShutdown returns a channel that is closed when the server that took r begins
-// to shut down. Shutdown waits for handlers but does not cancel them, so a
-// long-poll has to listen for it.
-func (s *Server) hostShutdown(r *http.Request) <-chan struct{} {
+// stopping returns a channel that is closed when the carrier closes, or when the
+// server that took r begins to shut down. Shutdown waits for handlers but does not
+// cancel them, so a long-poll has to listen for it.
+func (s *Server) stopping(r *http.Request) <-chan struct{} {
 	host := httpx.Host(r)
 	if host == nil {
-		return nil
+		return s.closing.Done()
 	}
-	stopping := make(chan struct{})
-	if known, loaded := s.hosts.LoadOrStore(host, stopping); loaded {
-		return known.(chan struct{})
+	s.hostsMu.Lock()
+	defer s.hostsMu.Unlock()
+	if s.hosts[host] == nil {
+		ctx, stop := context.WithCancel(s.closing)
+		host.RegisterOnShutdown(stop)
+		s.hosts[host] = ctx.Done()
 	}
-	host.RegisterOnShutdown(sync.OnceFunc(func() { close(stopping) }))
-	return stopping
+	return s.hosts[host]
 }

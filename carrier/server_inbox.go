@@ -21,25 +21,67 @@ const chunkBytes = 256 << 10
 
 var secondsPattern = regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`)
 
+// poll is one read of an inbox.
+type poll struct {
+	span     Span
+	wait     time.Duration
+	priority bool
+	// rows are the first of the page.
+	rows []Row
+
+	woken, stopping <-chan struct{}
+	stopWatching    func()
+}
+
 func (s *Server) serveInbox(w http.ResponseWriter, r *http.Request, inbox keychain.UUAID) {
-	now := time.Now()
-	since, wait, err := parseInboxQuery(r.URL.RawQuery, s.limits.MaxWait)
-	if err == nil {
-		err = authenticate(r.Header, inbox, since, now)
-	}
-	if err == nil {
-		err = s.admit(r, Access{Inbox: inbox})
-	}
-	var rows []Row
-	if err == nil {
-		span := Span{Inbox: inbox, After: since, MaxRows: maxPageRows, MaxBytes: chunkBytes}
-		rows, err = s.awaitRows(r, span, s.fitToHost(w, r, wait))
+	p := &poll{span: Span{Inbox: inbox, MaxRows: maxPageRows, MaxBytes: chunkBytes}, stopWatching: func() {}}
+	defer func() { p.stopWatching() }()
+
+	err := onOwnStack(func() error { return s.beginPoll(w, r, p) })
+	if err == nil && len(p.rows) == 0 && p.wait > 0 {
+		err = s.awaitRows(r, p)
 	}
 	if err != nil {
 		s.refuse(w, err)
 		return
 	}
-	s.writePage(w, r, inbox, rows)
+	s.writePage(w, r, inbox, p.rows)
+}
+
+// onOwnStack calls f on another goroutine and waits for it. Verifying and reading
+// need a deep stack, which a goroutine would keep all through its long wait. A
+// panic comes back to the caller, for the host to recover.
+func onOwnStack(f func() error) (err error) {
+	panicked := make(chan any, 1)
+	go func() {
+		defer func() { panicked <- recover() }()
+		err = f()
+	}()
+	if cause := <-panicked; cause != nil {
+		panic(cause)
+	}
+	return err
+}
+
+// beginPoll checks the request and takes a first look at the inbox.
+func (s *Server) beginPoll(w http.ResponseWriter, r *http.Request, p *poll) (err error) {
+	inbox, now := p.span.Inbox, time.Now()
+	if p.span.After, p.wait, err = parseInboxQuery(r.URL.RawQuery, s.limits.MaxWait); err != nil {
+		return err
+	}
+	if err := authenticate(r.Header, inbox, p.span.After, now); err != nil {
+		return err
+	}
+	if err := s.admit(r, Access{Inbox: inbox}); err != nil {
+		return err
+	}
+	p.wait, p.stopping = s.fitToHost(w, r, p.wait), s.stopping(r)
+	p.priority = s.allowanceOf(r, inbox, now).priority
+
+	// Watch before reading, so that no commit falls between the two.
+	p.woken, p.stopWatching = s.store.Watch(inbox)
+	p.rows, err = s.read(r, p.span)
+	return err
 }
 
 func parseInboxQuery(rawQuery string, maxWait time.Duration) (since int64, wait time.Duration, err error) {
@@ -56,35 +98,25 @@ func parseInboxQuery(rawQuery string, maxWait time.Duration) (since int64, wait 
 	return int64(seq), time.Duration(min(seconds, maxWait.Seconds()) * float64(time.Second)), nil
 }
 
-// awaitRows returns the first rows of span, waiting for some if there are none.
-func (s *Server) awaitRows(r *http.Request, span Span, wait time.Duration) ([]Row, error) {
-	// Watch before reading, so that no commit falls between the two.
-	woken, stop := s.store.Watch(span.Inbox)
-	defer stop()
-	rows, err := s.read(r, span)
-	if err != nil || len(rows) > 0 || wait <= 0 {
-		return rows, err
-	}
-
-	if !s.takePollSlot(s.allowanceOf(r, span.Inbox, time.Now()).priority) {
-		return nil, refusal.ErrBusy.WithRetryAfter(busyFloor)
+// awaitRows holds a poll until it has rows, its time is up, or anyone stops.
+func (s *Server) awaitRows(r *http.Request, p *poll) (err error) {
+	if !s.takePollSlot(p.priority) {
+		return refusal.ErrBusy.WithRetryAfter(busyFloor)
 	}
 	defer s.counters.openPolls.Add(-1)
-	timeout, hostStopping := time.After(wait), s.hostShutdown(r)
-	for {
+	timeout := time.After(p.wait)
+	for len(p.rows) == 0 && err == nil {
 		select {
-		case <-woken:
-			if rows, err := s.read(r, span); err != nil || len(rows) > 0 {
-				return rows, err
-			}
+		case <-p.woken:
+			p.rows, err = s.read(r, p.span)
 			continue
 		case <-timeout:
-		case <-hostStopping:
-		case <-s.closing.Done():
+		case <-p.stopping:
 		case <-r.Context().Done():
 		}
-		return nil, nil
+		break
 	}
+	return err
 }
 
 func (s *Server) takePollSlot(priority bool) bool {

@@ -4,15 +4,15 @@ package edkey
 
 import (
 	"bytes"
-	"sync"
+	"sync/atomic"
 
 	"filippo.io/edwards25519"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
 )
 
-// CacheSize is how many keys are remembered. They take about 16 MiB.
-const CacheSize = 8192
+// CacheSize is how many keys are remembered. They take about 8 MiB.
+const CacheSize = 32768
 
 var cache, _ = lru.New[[32]byte, *Key](CacheSize) // Fails only for a size below 1.
 
@@ -22,9 +22,15 @@ var stdlibRules = &ed25519.Options{Verify: ed25519.VerifyOptionsStdLib}
 
 // Key is a strict public key: the canonical encoding of a point of prime order.
 type Key struct {
-	point      *edwards25519.Point
-	expanded   *ed25519.ExpandedPublicKey
-	montgomery func() [32]byte
+	encoded [32]byte
+	// forms are derived when mail is first sealed to the key. A carrier, which sees
+	// the most keys, never needs them.
+	forms atomic.Pointer[forms]
+}
+
+type forms struct {
+	edwards    *edwards25519.Point
+	montgomery [32]byte
 }
 
 // Strict returns the key with the given encoding, or nil if it is not strict.
@@ -42,15 +48,15 @@ func decode(encoded [32]byte) *Key {
 	if err != nil || !bytes.Equal(point.Bytes(), encoded[:]) || !hasPrimeOrder(point) {
 		return nil
 	}
-	expanded, err := ed25519.NewExpandedPublicKey(encoded[:])
-	if err != nil {
-		return nil
+	return &Key{encoded: encoded}
+}
+
+func (k *Key) derived() *forms {
+	if k.forms.Load() == nil {
+		point, _ := new(edwards25519.Point).SetBytes(k.encoded[:]) // decode has done this before.
+		k.forms.Store(&forms{edwards: point, montgomery: [32]byte(point.BytesMontgomery())})
 	}
-	return &Key{
-		point:      point,
-		expanded:   expanded,
-		montgomery: sync.OnceValue(func() [32]byte { return [32]byte(point.BytesMontgomery()) }),
-	}
+	return k.forms.Load()
 }
 
 // hasPrimeOrder checks [L]P = 0 as [L-1]P = -P, since L itself is no scalar.
@@ -67,11 +73,11 @@ func hasPrimeOrder(point *edwards25519.Point) bool {
 // Verify reports whether signature is the key's signature of message, exactly
 // as crypto/ed25519 would.
 func (k *Key) Verify(message, signature []byte) bool {
-	return ed25519.VerifyExpandedWithOptions(k.expanded, message, signature, stdlibRules)
+	return ed25519.VerifyWithOptions(k.encoded[:], message, signature, stdlibRules)
 }
 
 // Montgomery returns the key as an X25519 public key.
-func (k *Key) Montgomery() [32]byte { return k.montgomery() }
+func (k *Key) Montgomery() [32]byte { return k.derived().montgomery }
 
 // Exchange runs X25519 between secret and the key, and returns the public half
 // of secret and the shared secret.
@@ -82,6 +88,6 @@ func (k *Key) Montgomery() [32]byte { return k.montgomery() }
 func (k *Key) Exchange(secret [32]byte) (public, shared [32]byte) {
 	scalar, _ := edwards25519.NewScalar().SetBytesWithClamping(secret[:]) // Fails only on length.
 	public = [32]byte(new(edwards25519.Point).ScalarBaseMult(scalar).BytesMontgomery())
-	shared = [32]byte(new(edwards25519.Point).ScalarMult(scalar, k.point).BytesMontgomery())
+	shared = [32]byte(new(edwards25519.Point).ScalarMult(scalar, k.derived().edwards).BytesMontgomery())
 	return public, shared
 }
