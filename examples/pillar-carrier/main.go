@@ -29,6 +29,7 @@ func main() {
 			return err
 		}
 		defer server.Close()
+		flags.Metrics.Carrier(server.Stats)
 		return flags.Serve(cmd.Context(), logger, server)
 	}
 	cli.Main(cmd)

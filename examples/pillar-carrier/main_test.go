@@ -126,6 +126,7 @@ func TestBadFlagsAreNamedInOneLine(t *testing.T) {
 	for args, want := range map[string]string{
 		"--ttl 14":                "with its unit",
 		"--ttl 0s":                "longer than 0",
+		"--metrics 9799":          "such as 127.0.0.1:9799",
 		"--limits huge":           "public or fleet",
 		"--trusted-proxies lb":    "neither an IP address",
 		"--tier-issuers abc":      "bad-publicKey: ",

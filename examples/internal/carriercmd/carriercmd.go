@@ -2,6 +2,7 @@
 package carriercmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pillar-go/pillar/carrier"
+	"github.com/pillar-go/pillar/carrier/pgstore"
 	"github.com/pillar-go/pillar/carrier/sqlitestore"
 	"github.com/pillar-go/pillar/examples/internal/cli"
 	"github.com/pillar-go/pillar/examples/internal/serve"
@@ -19,6 +21,7 @@ import (
 // Flags configure a carrier.
 type Flags struct {
 	*serve.Flags
+	cmd         *cobra.Command
 	ttl         time.Duration
 	tierIssuers []string
 	origins     []string
@@ -27,7 +30,8 @@ type Flags struct {
 
 // AddFlags gives cmd the flags of a carrier whose database is db by default.
 func AddFlags(cmd *cobra.Command, db string) *Flags {
-	f := &Flags{Flags: serve.AddFlags(cmd, 8799, db), ttl: carrier.PublicLimits().TTL}
+	f := &Flags{Flags: serve.AddFlags(cmd, 8799, db), cmd: cmd, ttl: carrier.PublicLimits().TTL}
+	f.AcceptDBURL(cmd)
 	flags := cmd.Flags()
 	flags.Var((*cli.Duration)(&f.ttl), "ttl", "how long mail is kept")
 	flags.StringSliceVar(&f.tierIssuers, "tier-issuers", nil, "public `keys`, in hex, whose tier grants are honoured")
@@ -43,12 +47,24 @@ func (f *Flags) Open(logger *slog.Logger) (carrier.ServerConfig, io.Closer, erro
 	if err != nil {
 		return carrier.ServerConfig{}, nil, err
 	}
-	store, err := sqlitestore.Open(f.DB)
+	store, err := f.openStore(f.cmd.Context(), logger)
 	if err != nil {
 		return carrier.ServerConfig{}, nil, err
 	}
-	config.Store = store
+	config.Store = f.Metrics.Store(store)
 	return config, store, nil
+}
+
+type closableStore interface {
+	carrier.Store
+	io.Closer
+}
+
+func (f *Flags) openStore(ctx context.Context, logger *slog.Logger) (closableStore, error) {
+	if f.DBIsURL() {
+		return pgstore.Open(ctx, f.DB, pgstore.Config{Logger: logger})
+	}
+	return sqlitestore.Open(f.DB)
 }
 
 func (f *Flags) config(logger *slog.Logger) (config carrier.ServerConfig, err error) {

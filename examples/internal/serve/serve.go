@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/pillar-go/pillar/examples/internal/metrics"
 )
 
 const shutdownGrace = 5 * time.Second
@@ -27,12 +29,16 @@ type Flags struct {
 	Fleet bool
 	// TrustedProxies are the peers whose X-Forwarded-For counts.
 	TrustedProxies []netip.Prefix
+	// Metrics are served if --metrics is given.
+	Metrics *metrics.Registry
 
-	host string
-	port uint16
+	host       string
+	port       uint16
+	acceptsURL bool
 }
 
-// AddFlags gives cmd --host, --port, --db, --limits and --trusted-proxies.
+// AddFlags gives cmd --host, --port, --db, --limits, --trusted-proxies and --metrics.
+// It takes over cmd.PreRunE.
 func AddFlags(cmd *cobra.Command, port uint16, db string) *Flags {
 	f := &Flags{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}}
 	flags := cmd.Flags()
@@ -49,6 +55,8 @@ func AddFlags(cmd *cobra.Command, port uint16, db string) *Flags {
 			f.TrustedProxies = given
 			return err
 		})
+	f.Metrics = metrics.AddFlag(cmd)
+	f.checkDBBefore(cmd)
 	return f
 }
 
