@@ -34,6 +34,9 @@ func (r *Rail) Resolve(ctx context.Context, ticket escrow.Ticket) (escrow.Outcom
 	switch {
 	case err != nil:
 		return escrow.Outcome{}, err
+	case spender == nil && time.Since(a.SignedAt) < r.cfg.RepriceAfter:
+		// A node can count a nonce a moment before it shows the block.
+		return escrow.Outcome{Progress: escrow.InFlight}, nil
 	case spender == nil || spender.block <= a.After:
 		return escrow.Outcome{Progress: escrow.Unknown, Reason: fmt.Sprintf("nonce %d is spent, but not in a block after %d", a.Nonce, a.After)}, nil
 	case !spender.final:
