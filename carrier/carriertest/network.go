@@ -3,10 +3,12 @@ package carriertest
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -15,6 +17,9 @@ import (
 // URLs work only through [Network.HTTPClient].
 type Network struct {
 	tb testing.TB
+	// name is random, so that a URL from another network fails instead of reaching
+	// the wrong server.
+	name string
 
 	mu    sync.Mutex
 	hosts map[string]http.Handler
@@ -22,7 +27,7 @@ type Network struct {
 
 // NewNetwork returns an empty network, for a test with more than one server.
 func NewNetwork(tb testing.TB) *Network {
-	return &Network{tb: tb, hosts: map[string]http.Handler{}}
+	return &Network{tb: tb, name: strings.ToLower(rand.Text()[:6]), hosts: map[string]http.Handler{}}
 }
 
 // Serve puts a handler on the network and returns its https URL. A handler that
@@ -30,7 +35,7 @@ func NewNetwork(tb testing.TB) *Network {
 func (n *Network) Serve(handler http.Handler) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	host := fmt.Sprintf("server-%d.test", len(n.hosts)+1)
+	host := fmt.Sprintf("server-%d.%s.test", len(n.hosts)+1, n.name)
 	n.hosts[host] = handler
 	return "https://" + host
 }

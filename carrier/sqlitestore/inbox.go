@@ -10,8 +10,8 @@ import (
 	"github.com/pillar-go/pillar/keychain"
 )
 
-// tailRows is how many envelopes are entered into the inboxes table at once.
-const tailRows = 8192
+// defaultTailRows is how many envelopes are entered into the inboxes table at once.
+const defaultTailRows = 8192
 
 // tail lists, by inbox, the envelopes that are stored but not yet in the inboxes
 // table. It is only a cache: opening the store rebuilds it.
@@ -19,6 +19,8 @@ const tailRows = 8192
 // Entering each envelope as it came would dirty a random page for it, several times
 // the envelope's own size. In bulk, the envelopes of an inbox share a page.
 type tail struct {
+	maxRows int
+
 	mu      sync.Mutex
 	inboxes map[keychain.UUAID][]int64
 	rows    int
@@ -51,7 +53,7 @@ func (t *tail) of(inbox keychain.UUAID) []int64 {
 func (t *tail) full() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.rows >= tailRows
+	return t.rows >= t.maxRows
 }
 
 func (t *tail) clear() {

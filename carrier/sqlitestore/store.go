@@ -2,13 +2,9 @@
 package sqlitestore
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
-
-	"github.com/gofrs/flock"
 
 	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/internal/batch"
@@ -21,7 +17,8 @@ import (
 const Memory = sqlitedb.Memory
 
 var schema = sqlitedb.Schema{
-	Name: "carrier store",
+	Name:      "carrier store",
+	Exclusive: true, // Polls are woken, and the tail is kept, in memory.
 	Migrations: []string{`
 		CREATE TABLE envelopes (
 			seq       INTEGER PRIMARY KEY,
@@ -56,7 +53,6 @@ var schema = sqlitedb.Schema{
 // Store is a [carrier.Store]. One Store at a time can have a file open.
 type Store struct {
 	db       *sqlitedb.DB
-	lock     *flock.Flock
 	salt     []byte
 	appends  *batch.Queue[*appending]
 	watchers wakeup.Hub[keychain.UUAID]
@@ -72,53 +68,36 @@ type Store struct {
 var _ carrier.Store = (*Store)(nil)
 
 // Open opens the store at path, creating it with mode 0600 if need be.
-func Open(path string) (*Store, error) {
-	s := &Store{}
-	if err := s.open(path); err != nil {
-		return nil, errors.Join(err, s.release())
+func Open(path string) (*Store, error) { return open(path, defaultTailRows) }
+
+func open(path string, tailRows int) (*Store, error) {
+	db, err := sqlitedb.Open(path, schema)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{db: db, tail: tail{maxRows: tailRows}}
+	if err := db.Read(context.Background(), s.load); err != nil {
+		return nil, errors.Join(err, db.Close())
 	}
 	s.appends = batch.New(s.commit)
 	return s, nil
 }
 
-func (s *Store) open(path string) (err error) {
-	if s.db, err = sqlitedb.Open(path, schema); err != nil {
+func (s *Store) load(tx *sqlitedb.Tx) error {
+	if err := s.tail.load(tx); err != nil {
 		return err
 	}
-	if path != Memory {
-		s.lock = flock.New(path + ".lock")
-		if locked, err := s.lock.TryLock(); !locked {
-			return fmt.Errorf("open carrier store %s: %w", path, cmp.Or(err, errInUse))
-		}
-	}
-	return s.db.Read(context.Background(), func(tx *sqlitedb.Tx) error {
-		if err := s.tail.load(tx); err != nil {
-			return err
-		}
-		return tx.Query("SELECT salt FROM totals", func(row sqlitedb.Row) error {
-			s.salt = row.Bytes(0)
-			return nil
-		})
+	return tx.Query("SELECT salt FROM totals", func(row sqlitedb.Row) error {
+		s.salt = row.Bytes(0)
+		return nil
 	})
 }
-
-var errInUse = errors.New("another carrier is using it; stop that one, or choose another file")
 
 // Close finishes the appends in progress and closes the file. It may be called
 // again.
 func (s *Store) Close() error {
 	s.appends.Close()
-	return s.release()
-}
-
-func (s *Store) release() (err error) {
-	if s.db != nil {
-		err = s.db.Close()
-	}
-	if s.lock != nil {
-		err = errors.Join(err, s.lock.Unlock())
-	}
-	return err
+	return s.db.Close()
 }
 
 // Watch implements [carrier.Store].

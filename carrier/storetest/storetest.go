@@ -1,5 +1,12 @@
 // Package storetest checks that a [carrier.Store] keeps its contract. Every store
 // passes the same suite: call [Run] from a test.
+//
+//	func TestMyStore(t *testing.T) {
+//		storetest.Run(t, func(t *testing.T) storetest.Opener {
+//			dir := t.TempDir()
+//			return func() (storetest.Store, error) { return mystore.Open(dir) }
+//		})
+//	}
 package storetest
 
 import (

@@ -110,7 +110,7 @@ func TestPrivateCarrierStopsCleanly(t *testing.T) {
 
 	output, err := command(dir).CombinedOutput()
 	assert.Error(t, err)
-	assert.Contains(t, string(output), "another carrier is using it")
+	assert.Contains(t, string(output), "another server is using it")
 
 	go func() {
 		_, _ = client.Fetch(t.Context(), server.URL, carrier.Query{After: carrier.Cursor{Seq: carrier.MaxSeq}, Wait: time.Minute})

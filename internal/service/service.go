@@ -6,11 +6,8 @@ package service
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
-
-	"github.com/gofrs/flock"
 
 	"github.com/pillar-go/pillar/internal/httpx"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
@@ -31,7 +28,6 @@ type Service struct {
 	life     *Life
 	health   health
 	refusals httpx.RefusalCounter
-	lock     *flock.Flock
 
 	mu  sync.Mutex
 	run *run
@@ -42,24 +38,17 @@ func Open(path string, schema sqlitedb.Schema, logger *slog.Logger) (*Service, e
 	if path == "" {
 		return nil, errors.New(`a ` + schema.Name + ` needs the path of its SQLite file, or ":memory:"`)
 	}
+	schema.Exclusive = true // Two servers would each do the file's work, and so do it twice.
 	db, err := sqlitedb.Open(path, schema)
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{DB: db, life: NewLife(), Logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), lock: flock.New(path + ".lock")}
-	if path != sqlitedb.Memory {
-		// Two servers would each do the file's work, and so do it twice.
-		if locked, err := s.lock.TryLock(); !locked {
-			err = cmp.Or(err, errors.New("another server has it open"))
-			return nil, errors.Join(fmt.Errorf("open %s %s: %w", schema.Name, path, err), db.Close())
-		}
-	}
-	return s, nil
+	return &Service{DB: db, life: NewLife(), Logger: cmp.Or(logger, slog.New(slog.DiscardHandler))}, nil
 }
 
 // Close ends Run and the requests in progress, waits for them and closes the
 // file. It may be called again.
 func (s *Service) Close() error {
 	s.life.End()
-	return errors.Join(s.DB.Close(), s.lock.Close())
+	return s.DB.Close()
 }

@@ -42,9 +42,13 @@ func Open(path string, schema Schema) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", schema.Name, err)
 	}
-	writer, err := openWriter(path, schema)
+	release, err := claim(path, schema)
 	if err != nil {
 		return nil, fmt.Errorf("open %s %s: %w", schema.Name, path, err)
+	}
+	writer, err := openWriter(path, schema)
+	if err != nil {
+		return nil, fmt.Errorf("open %s %s: %w", schema.Name, path, errors.Join(err, release()))
 	}
 	db := &DB{path: path, writer: make(chan *Tx, 1), closing: make(chan struct{})}
 	db.writer <- writer
@@ -56,7 +60,7 @@ func Open(path string, schema Schema) (*DB, error) {
 		}
 	}
 	db.writes = batch.New(db.commit)
-	db.close = sync.OnceValue(db.closeConnections)
+	db.close = sync.OnceValue(func() error { return errors.Join(db.closeConnections(), release()) })
 	return db, nil
 }
 

@@ -1,6 +1,7 @@
 package sqlitedb
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"github.com/gofrs/flock"
 	"zombiezen.com/go/sqlite"
 	"zombiezen.com/go/sqlite/sqlitex"
 
@@ -32,6 +34,23 @@ type Schema struct {
 	Migrations []string
 	// Pragmas tune the writing connection. They run before the file is set up.
 	Pragmas []string
+	// Exclusive lets only one DB at a time have the file open, by a lock on
+	// <path>.lock. Other SQLite programs can still read it.
+	Exclusive bool
+}
+
+// ErrInUse refuses a second opening of an exclusive file.
+var ErrInUse = errors.New("another server is using it; stop that one, or choose another file")
+
+// claim takes the lock of an exclusive file.
+func claim(path string, schema Schema) (release func() error, err error) {
+	lock := flock.New(path + ".lock")
+	if schema.Exclusive && path != Memory {
+		if locked, err := lock.TryLock(); !locked {
+			return nil, cmp.Or(err, ErrInUse)
+		}
+	}
+	return lock.Unlock, nil
 }
 
 func (s Schema) applicationID() int64 {
