@@ -32,6 +32,9 @@ type ClientConfig struct {
 	Rungs map[string]tier.Rung
 	// Grant is presented with its holder's sends and reads until it expires.
 	Grant *tier.Grant
+	// ReloadGrant, if set, is asked for Grant's successor at most once a minute, so
+	// that a client outlives a renewal. If it fails, the last grant stays.
+	ReloadGrant func() (*tier.Grant, error)
 	// MaxBodyBytes is the size of envelope that the carriers take without a grant.
 	// Default 512 KiB; set it only to match carriers with other [Limits].
 	MaxBodyBytes int
@@ -55,6 +58,7 @@ type Client struct {
 	carriers []string
 	http     *http.Client
 	release  func()
+	grant    heldGrant
 }
 
 // NewClient checks the configuration. It contacts no one.
@@ -71,7 +75,7 @@ func NewClient(config ClientConfig) (*Client, error) {
 	config.Wait = cmp.Or(config.Wait, 25*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 
-	c := &Client{config: config, carriers: carriers}
+	c := &Client{config: config, carriers: carriers, grant: heldGrant{grant: config.Grant, loaded: time.Now()}}
 	c.http, c.release = httpx.NewClient(config.HTTPClient)
 	return c, nil
 }
@@ -133,7 +137,7 @@ func (c *Client) resolve(carrier string) (string, error) {
 
 // grantOf returns the configured grant if it is of use to agent.
 func (c *Client) grantOf(agent keychain.UUAID) *tier.Grant {
-	if grant := c.config.Grant; grant != nil && grant.Holder() == agent && !grant.Expired(time.Now()) {
+	if grant := c.currentGrant(); grant != nil && grant.Holder() == agent && !grant.Expired(time.Now()) {
 		return grant
 	}
 	return nil

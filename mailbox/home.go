@@ -149,7 +149,7 @@ func loadInstalled[T any](path string, load func(string) (*T, error)) (*T, error
 	return document, badFile(path, err)
 }
 
-// InstallGrant has agents that are opened from now on present grant, in place of
+// InstallGrant has the home's agents present grant within a minute, in place of
 // any earlier one. It has to be unexpired, and held by the home's identity or by
 // the principal of its delegation. nil removes the grant.
 func (h Home) InstallGrant(grant *tier.Grant) error {

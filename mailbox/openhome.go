@@ -104,7 +104,7 @@ func (h Home) newClient(id *keychain.Identity, config HomeConfig, stored Setting
 		return nil, err
 	}
 	client := carrier.ClientConfig{
-		Identity: id, Carriers: config.Carriers, Rungs: map[string]tier.Rung{}, Grant: grant,
+		Identity: id, Carriers: config.Carriers, Rungs: map[string]tier.Rung{}, Grant: grant, ReloadGrant: h.Grant,
 		HTTPClient: config.HTTPClient, Logger: config.Logger,
 	}
 	for _, c := range stored.Carriers {
