@@ -6,28 +6,26 @@ import (
 	"time"
 
 	"github.com/pillar-go/pillar/internal/userfile"
+	"github.com/pillar-go/pillar/mailbox"
 	"github.com/pillar-go/pillar/tier"
 )
 
-const (
-	// installedGrantFile is the grant that the home's agent presents.
-	installedGrantFile = "tier-grant.json"
-	// earnedGrantFile is where an earned grant waits while another is installed.
-	earnedGrantFile = "seed-grant.json"
-)
+// keepGrant installs an earned grant. If that would destroy one which the operator
+// got elsewhere, it is put beside that one instead.
+func keepGrant(home mailbox.Home, earned *tier.Grant, logger *slog.Logger) error {
+	logger = logger.With("tier", earned.Tier(), "expires", earned.Expires())
+	if installed, err := home.Grant(); err == nil && supersedes(earned, installed) {
+		logger.Info("installing the seed's grant")
+		return home.InstallGrant(earned)
+	}
+	path := filepath.Join(string(home), "seed-grant.json")
+	logger.Info("another grant is installed; saving the seed's beside it", "file", path)
+	return userfile.Replace(path, earned.Bytes())
+}
 
-// keepGrant installs an earned grant, unless that would destroy a current one
-// which the operator got elsewhere.
-func keepGrant(home string, earned *tier.Grant, logger *slog.Logger) error {
-	path := filepath.Join(home, installedGrantFile)
-	if installed, err := tier.Load(path); err == nil && !installed.Expired(time.Now()) {
-		if installed.SeedRung() == "" || installed.Issuer() != earned.Issuer() {
-			path = filepath.Join(home, earnedGrantFile)
-		}
+func supersedes(earned, installed *tier.Grant) bool {
+	if installed == nil || installed.Expired(time.Now()) {
+		return true
 	}
-	if err := userfile.Replace(path, earned.Bytes()); err != nil {
-		return err
-	}
-	logger.Info("kept the seed's grant", "tier", earned.Tier(), "expires", earned.Expires(), "file", path)
-	return nil
+	return installed.SeedRung() != "" && installed.Issuer() == earned.Issuer()
 }

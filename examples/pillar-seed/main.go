@@ -19,10 +19,9 @@ import (
 	"github.com/pillar-go/pillar/examples/internal/carriercmd"
 	"github.com/pillar-go/pillar/examples/internal/cli"
 	"github.com/pillar-go/pillar/examples/internal/serve"
+	"github.com/pillar-go/pillar/mailbox"
 	"github.com/pillar-go/pillar/tier"
 )
-
-const keychainFile = "keychain.json"
 
 type options struct {
 	*carriercmd.Flags
@@ -47,10 +46,11 @@ func main() {
 	flags.BoolVar(&o.status, "status", false, "print the seed's rung at --announce and what is left to the next, and exit")
 	flags.BoolVar(&o.asJSON, "json", false, "print --status as JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		home, err := o.home.Dir()
+		dir, err := o.home.Dir()
 		if err != nil {
 			return err
 		}
+		home := mailbox.Home(dir)
 		if o.status {
 			return o.printStatus(cmd, home)
 		}
@@ -59,7 +59,7 @@ func main() {
 	cli.Main(cmd)
 }
 
-func (o *options) run(ctx context.Context, home string, logger *slog.Logger) error {
+func (o *options) run(ctx context.Context, home mailbox.Home, logger *slog.Logger) error {
 	listener, err := o.Listen(ctx)
 	if err != nil {
 		return err
@@ -68,13 +68,14 @@ func (o *options) run(ctx context.Context, home string, logger *slog.Logger) err
 	if address, ok := listener.Addr().(*net.TCPAddr); ok && address.IP.IsUnspecified() && o.publicURL == "" && o.config.Directory != "" {
 		return errors.New("--announce needs --public-url when the seed listens on every address")
 	}
-	id, err := cli.ServerIdentity(filepath.Join(home, keychainFile), logger)
+	id, minted, err := home.Init(cli.Passphrase())
 	if err != nil {
 		return err
 	}
+	logger.Info("running as the home's identity", "home", home, "uuaid", id.UUAID(), "minted", minted)
 	if o.config.Directory != "" {
 		// Two seeds with one key would take its record from each other.
-		lock := flock.New(filepath.Join(home, "seed.lock"))
+		lock := flock.New(filepath.Join(string(home), "seed.lock"))
 		if locked, err := lock.TryLock(); !locked {
 			return cmp.Or(err, fmt.Errorf("another seed announces the identity in %s; give this one its own --home", home))
 		}

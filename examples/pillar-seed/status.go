@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,14 +11,14 @@ import (
 	"github.com/pillar-go/pillar/carrier/directory"
 	"github.com/pillar-go/pillar/examples/internal/cli"
 	"github.com/pillar-go/pillar/internal/printable"
-	"github.com/pillar-go/pillar/keychain"
+	"github.com/pillar-go/pillar/mailbox"
 )
 
-func (o *options) printStatus(cmd *cobra.Command, home string) error {
+func (o *options) printStatus(cmd *cobra.Command, home mailbox.Home) error {
 	if o.config.Directory == "" {
 		return errors.New("--status needs --announce, the URL of the directory to ask")
 	}
-	id, err := keychain.Load(filepath.Join(home, keychainFile), cli.Passphrase())
+	seed, err := home.Peer()
 	if err != nil {
 		return fmt.Errorf("--status needs the seed's --home: %w", err)
 	}
@@ -28,7 +27,7 @@ func (o *options) printStatus(cmd *cobra.Command, home string) error {
 		return err
 	}
 	defer client.Close()
-	status, err := client.Status(cmd.Context(), id.UUAID())
+	status, err := client.Status(cmd.Context(), seed.UUAID)
 	if err != nil {
 		return err
 	}
