@@ -13,6 +13,7 @@ import (
 
 	"github.com/pillar-go/pillar/carrier/directory"
 	"github.com/pillar-go/pillar/examples/internal/cli"
+	"github.com/pillar-go/pillar/examples/internal/metrics"
 	"github.com/pillar-go/pillar/examples/internal/serve"
 )
 
@@ -64,6 +65,7 @@ func (o *options) run(cmd *cobra.Command, _ []string) (err error) {
 		return err
 	}
 	defer server.Close()
+	metrics.Export(o.Metrics, "directory", server.Stats, "Seeds", "Listed")
 	logger.Info("carriers honour this directory's grants with --tier-issuers", "issuer", config.Identity.PublicKey())
 	return o.Run(cmd.Context(), logger, server)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/pillar-go/pillar/carrier/directory"
 	"github.com/pillar-go/pillar/carrier/push"
 	"github.com/pillar-go/pillar/examples/internal/cli"
+	"github.com/pillar-go/pillar/examples/internal/metrics"
 	"github.com/pillar-go/pillar/examples/internal/serve"
 )
 
@@ -71,6 +72,7 @@ func (o *options) run(cmd *cobra.Command, _ []string) (err error) {
 		return err
 	}
 	defer server.Close()
+	metrics.Export(o.Metrics, "push", server.Stats, "Registrations", "PollTokens")
 	return o.Run(cmd.Context(), logger, server)
 }
 

@@ -95,5 +95,6 @@ func (o *options) run(ctx context.Context, home mailbox.Home, logger *slog.Logge
 		return err
 	}
 	defer server.Close()
+	o.Metrics.Carrier(server.Stats)
 	return serve.Run(ctx, listener, logger, server)
 }
