@@ -57,6 +57,7 @@ func (c *courier) run(ctx context.Context) {
 	changed, stop := a.box.signals.watch(topicOutbox)
 	defer stop()
 	delays := retry.Delays(time.Second, time.Minute)
+	var pauseEnds time.Time
 	for adopt := true; ; {
 		last := a.closing.begun()
 		r := &round{courier: c, events: make(chan delivery)}
@@ -71,13 +72,18 @@ func (c *courier) run(ctx context.Context) {
 		if r.delivered {
 			delays.Reset()
 		}
+		// A kicked round that fails resumes its pause, or a burst of sends during a
+		// short outage would run the delay up to its longest.
+		if r.err != nil && (r.delivered || !time.Now().Before(pauseEnds)) {
+			pauseEnds = time.Now().Add(delays.NextBackOff())
+		}
 		if r.err == nil {
 			adopt = true
 			select {
 			case <-changed:
 			case <-a.closing.Done():
 			}
-		} else if !c.pause(r, delays.NextBackOff()) {
+		} else if !c.pause(r, time.Until(pauseEnds)) {
 			return
 		}
 	}
