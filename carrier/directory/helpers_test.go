@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,8 @@ type mesh struct {
 	server  *directory.Server
 	url     string
 	client  *directory.Client
+	// serving is server, for requests that come while a test replaces it.
+	serving atomic.Pointer[directory.Server]
 }
 
 // newMesh returns a directory that answers, but does not probe until run.
@@ -49,7 +52,7 @@ func newMesh(t testing.TB, options ...func(*directory.ServerConfig)) *mesh {
 	}
 	m.open()
 	m.url = m.network.Serve(http.StripPrefix("/mesh/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		m.server.ServeHTTP(w, r)
+		m.serving.Load().ServeHTTP(w, r)
 	}))) + "/mesh"
 
 	var err error
@@ -63,6 +66,7 @@ func (m *mesh) open() {
 	require.NoError(m.t, err)
 	m.t.Cleanup(func() { assert.NoError(m.t, server.Close()) })
 	m.server = server
+	m.serving.Store(server)
 }
 
 func (m *mesh) run() *mesh {
