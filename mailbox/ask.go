@@ -63,7 +63,7 @@ func (a *Agent) courierFailuresIfAllDown() []courierFailure {
 // by any process and after a restart. Of the options it heeds [OnAck].
 func (a *Agent) Await(ctx context.Context, id string, options ...Option) (*Message, error) {
 	onAck := applyOptions("", options).onAck
-	changed, stop := a.box.signals.watch(topicMail(id))
+	changed, stop := a.box.signals.Watch(topicMail(id))
 	defer stop()
 	defer yieldPlace(ctx)()
 	stopListening, err := a.listen()

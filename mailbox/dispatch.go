@@ -43,7 +43,7 @@ func newDispatcher(a *Agent) *dispatcher {
 // them.
 func (d *dispatcher) run(ctx, accepting context.Context) error {
 	defer d.wake.Stop()
-	changed, stop := d.agent.box.signals.watch(topicQueue)
+	changed, stop := d.agent.box.signals.Watch(topicQueue)
 	defer stop()
 	d.jobs = newSchedule(func(s span) ([]job, int64, error) { return d.load(accepting, s) })
 	d.jobs.horizon = 0
@@ -54,7 +54,7 @@ func (d *dispatcher) run(ctx, accepting context.Context) error {
 			break
 		}
 		if d.stale {
-			nudge(changed)
+			d.agent.box.wake(topicQueue)
 		}
 		select {
 		case event := <-d.events:
@@ -210,10 +210,7 @@ func (d *dispatcher) load(ctx context.Context, s span) (jobs []job, last int64, 
 			return nil
 		}, s.after, s.upTo, s.line, pageSize)
 	})
-	if last = pageEnd(rows); err == nil && last == 0 && s.line == "" {
-		d.jobs.scanned = max(d.jobs.scanned, s.upTo) // Or mail without a handler is read each time.
-	}
-	return jobs, last, err
+	return jobs, pageEnd(rows), err
 }
 
 type unackedRequest struct {

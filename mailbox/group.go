@@ -90,12 +90,7 @@ func (g Group) with(peers []keychain.Peer) (_ Group, added []keychain.UUAID) {
 }
 
 // sender is whom this agent's own mail comes from.
-func (a *Agent) sender() keychain.Peer {
-	if a.delegation != nil {
-		return a.delegation.Principal()
-	}
-	return a.Peer()
-}
+func (a *Agent) sender() keychain.Peer { return a.senderUnder(a.delegation) }
 
 func (a *Agent) ownGroup(ctx context.Context, id string) (Group, error) {
 	found, err := view(ctx, a.box, func(tx *sqlitedb.Tx) ([]Group, error) { return readGroups(tx, id) })

@@ -90,7 +90,7 @@ func (a *Agent) ingest(ctx context.Context, mail []carrier.Mail, also func(*sqli
 	if err != nil {
 		return Fetched{}, err
 	}
-	a.box.signals.notify(store.topics...)
+	a.box.wake(store.topics...)
 	if store.counts.New < len(mail) {
 		a.box.noticeOthers(ctx) // Another process may have stored what we wait for.
 	}

@@ -17,7 +17,7 @@ type intake struct {
 	learned map[keychain.UUAID]bool
 
 	counts Fetched
-	// topics are to be signalled after the commit.
+	// topics are to be woken after the commit.
 	topics []topic
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pillar-go/pillar/internal/retry"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
+	"github.com/pillar-go/pillar/internal/wakeup"
 	"github.com/pillar-go/pillar/keychain"
 )
 
@@ -33,7 +34,7 @@ const factOwner fact[keychain.UUAID] = "owner"
 type Mailbox struct {
 	path    string
 	db      *sqlitedb.DB
-	signals signals
+	signals wakeup.Hub[topic]
 	// turn is held by the Run of this process that has, or waits for, the lock.
 	turn chan struct{}
 
@@ -76,7 +77,7 @@ func (b *Mailbox) noticeOthers(ctx context.Context) {
 	// After a failure the waiters look too, and so meet the error themselves.
 	version, err := b.db.ForeignVersion(ctx)
 	if err != nil || b.foreignVersion.Swap(version) != version {
-		b.signals.notifyAll()
+		b.signals.WakeAll()
 	}
 }
 
@@ -85,8 +86,31 @@ func (b *Mailbox) write(ctx context.Context, apply func(*sqlitedb.Tx) error, top
 	if err := b.db.Write(ctx, apply); err != nil {
 		return err
 	}
-	b.signals.notify(topics...)
+	b.wake(topics...)
 	return nil
+}
+
+// topic is something in a mailbox that can be waited for. Being woken only says
+// "look again"; whoever watches first and looks second misses no change.
+type topic string
+
+const (
+	topicQueue  topic = "queue"
+	topicOutbox topic = "outbox"
+	// topicCarriers is woken when a carrier stops taking mail.
+	topicCarriers topic = "carriers"
+	// topicSent is woken when a carrier has had its last word on any mail.
+	topicSent topic = "sent"
+)
+
+// topicMail is woken when the outbound mail with this id is accepted, refused,
+// acked or answered.
+func topicMail(id string) topic { return topic("mail " + id) }
+
+func (b *Mailbox) wake(topics ...topic) {
+	for _, t := range topics {
+		b.signals.Wake(t)
+	}
 }
 
 // view returns what read finds in one snapshot of b.

@@ -48,6 +48,8 @@ type member struct {
 	quoted, value []byte
 }
 
+func emptyObject() *payload { return &payload{isObject: true} }
+
 // parsePayload is as lenient as a Node recipient.
 func parsePayload(raw []byte) (*payload, error) {
 	p := &payload{raw: raw}
@@ -78,7 +80,7 @@ func parsePayload(raw []byte) (*payload, error) {
 func userPayload(value any) (*payload, error) {
 	raw, verbatim := value.(json.RawMessage)
 	if value == nil || verbatim && len(raw) == 0 {
-		return &payload{isObject: true}, nil
+		return emptyObject(), nil
 	}
 	if !verbatim {
 		var err error

@@ -88,7 +88,7 @@ func (a *Agent) Release(ctx context.Context, seq int64) error {
 		return store.release(seq, in)
 	})
 	if err == nil {
-		a.box.signals.notify(store.topics...)
+		a.box.wake(store.topics...)
 	}
 	return err
 }

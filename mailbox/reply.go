@@ -34,23 +34,22 @@ func (m *Message) Reply(ctx context.Context, answer any) error {
 	if err != nil {
 		return Permanent(err)
 	}
-	return a.box.write(context.WithoutCancel(ctx), func(tx *sqlitedb.Tx) error {
-		added, err := a.enqueue(tx, reply)
-		if err != nil {
+	var first bool
+	err = a.box.write(context.WithoutCancel(ctx), func(tx *sqlitedb.Tx) (err error) {
+		if first, err = a.enqueue(tx, reply); err != nil {
 			return err
-		}
-		if !added {
-			return ErrAlreadyReplied
 		}
 		return markHandled(tx, m.Seq)
 	}, topicOutbox)
+	if err == nil && !first {
+		return ErrAlreadyReplied
+	}
+	return err
 }
 
 func markHandled(tx *sqlitedb.Tx, seq int64) error {
 	return tx.Exec(`DELETE FROM queue WHERE seq = ?`, seq)
 }
-
-func emptyObject() *payload { return &payload{isObject: true} }
 
 // sealAnswer derives the id from the request, so that the ledger takes only one
 // answer for each purpose. A request's answers share a line: the ack comes first.

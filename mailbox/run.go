@@ -50,7 +50,7 @@ func (a *Agent) Handle(kind string, handle Handler, order ...Order) {
 	}
 	a.handlers[kind] = h
 	a.handlersVersion++
-	a.box.signals.notify(topicQueue)
+	a.box.wake(topicQueue)
 }
 
 // Run receives mail and runs its handlers until ctx ends, which cancels them, or

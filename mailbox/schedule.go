@@ -5,6 +5,8 @@ import "math"
 // maxWaiting is how many jobs of one line are kept in memory.
 const maxWaiting = 1024
 
+const noHorizon = math.MaxInt64
+
 // job is a row of a table of work. Jobs with the same line run one at a time and
 // in order; those with none run freely.
 type job struct {
@@ -43,7 +45,7 @@ type line struct {
 }
 
 func newSchedule(load func(span) ([]job, int64, error)) *schedule {
-	return &schedule{load: load, horizon: math.MaxInt64, lines: map[string]*line{}}
+	return &schedule{load: load, horizon: noHorizon, lines: map[string]*line{}}
 }
 
 // refresh says that the table may have new rows.
@@ -101,6 +103,9 @@ func (s *schedule) scan() error {
 		return err
 	}
 	s.exhausted, s.scanned = last == 0, max(s.scanned, last)
+	if s.exhausted && s.horizon != noHorizon {
+		s.scanned = max(s.scanned, s.horizon) // Or rows that make no job are read each time.
+	}
 	for _, j := range jobs {
 		s.scanned = max(s.scanned, j.position)
 		switch l := s.lines[j.line]; {

@@ -122,11 +122,7 @@ func (a *Agent) seal(d draft) (*outgoing, error) {
 		return nil, err
 	}
 	if d.payload.isObject && !d.withoutFrom {
-		from := a.id.UUAID()
-		if d.delegation != nil {
-			from = d.delegation.Principal().UUAID
-		}
-		d.payload = d.payload.with(memberFrom, quote(from.String()))
+		d.payload = d.payload.with(memberFrom, quote(a.senderUnder(d.delegation).String()))
 	}
 	plaintext := d.payload.bytes()
 	env, err := envelope.Seal(a.id, envelope.Draft{To: d.to, Kind: d.kind, Payload: plaintext, ID: d.id, Delegation: d.delegation})
@@ -142,6 +138,13 @@ func (a *Agent) seal(d draft) (*outgoing, error) {
 	}}
 	a.vault.keep(&mail.record, plaintext)
 	return mail, nil
+}
+
+func (a *Agent) senderUnder(d *delegation.Delegation) keychain.Peer {
+	if d != nil {
+		return d.Principal()
+	}
+	return a.Peer()
 }
 
 // post seals a draft and commits it to the outbox.
@@ -178,7 +181,9 @@ func (a *Agent) enqueue(tx *sqlitedb.Tx, mail *outgoing) (added bool, err error)
 
 // awaitAcceptance waits until a carrier has the mail, or each has failed.
 func (a *Agent) awaitAcceptance(ctx context.Context, mail *outgoing) error {
-	changed, stop := a.box.signals.watch(topicMail(mail.id), topicCarriers)
+	changed, stop := a.box.signals.Watch(topicMail(mail.id))
+	defer stop()
+	failed, stop := a.box.signals.Watch(topicCarriers)
 	defer stop()
 	for mayKick := true; ; {
 		// The couriers are asked first: one that had failed by then has not sent it since.
@@ -200,6 +205,7 @@ func (a *Agent) awaitAcceptance(ctx context.Context, mail *outgoing) error {
 		}
 		select {
 		case <-changed:
+		case <-failed:
 		case <-a.closed.Done():
 			return ErrQueued.WithCause(ErrClosed)
 		case <-ctx.Done():

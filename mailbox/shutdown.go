@@ -69,10 +69,15 @@ func whenDone(group *sync.WaitGroup) <-chan struct{} {
 }
 
 func (a *Agent) awaitEmptyOutbox(ctx context.Context) error {
-	changed, stop := a.box.signals.watch(topicSent, topicCarriers)
+	changed, stop := a.box.signals.Watch(topicSent)
+	defer stop()
+	failed, stop := a.box.signals.Watch(topicCarriers)
 	defer stop()
 	if a.goOnline() != nil {
 		return nil // Closed or without carriers, there is nothing to wait for.
+	}
+	for _, c := range a.couriers {
+		c.kick()
 	}
 	for {
 		hope, err := view(ctx, a.box, func(tx *sqlitedb.Tx) (bool, error) {
@@ -88,6 +93,7 @@ func (a *Agent) awaitEmptyOutbox(ctx context.Context) error {
 		}
 		select {
 		case <-changed:
+		case <-failed:
 		case <-a.closing.Done():
 			return nil
 		case <-ctx.Done():

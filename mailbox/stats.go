@@ -2,6 +2,7 @@ package mailbox
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pillar-go/pillar/internal/sqlitedb"
@@ -141,6 +142,9 @@ func (a *Agent) noteRead(url string, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	read := a.reads[url]
+	if read.err != nil && err == nil {
+		a.couriers[slices.Index(a.carriers, url)].kick() // The carrier is back.
+	}
 	if read.err = err; err == nil {
 		read.succeeded = time.Now()
 	}

@@ -1,0 +1,12 @@
+package mailbox
+
+import (
+	"context"
+
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+)
+
+// Exec runs SQL on the mailbox's own connection, to damage it or to fill its disk.
+func (b *Mailbox) Exec(statements ...string) error {
+	return b.db.Write(context.Background(), func(tx *sqlitedb.Tx) error { return execAll(tx, statements) })
+}

@@ -1,0 +1,109 @@
+package mailbox
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/pillar-go/pillar/internal/sqlitedb"
+)
+
+// round sends until the carrier has everything or something fails.
+type round struct {
+	*courier
+	events chan delivery
+	// deferred are the suspects' jobs.
+	deferred []job
+	// flying counts requests, and unfinished also the recording of their results.
+	flying, unfinished int
+	newest             int64
+	delivered          bool
+	outboxChanged      bool
+	err                error
+}
+
+// delivery is reported twice: when the carrier has answered, so that the line
+// need not wait for a commit, and when that has been recorded.
+type delivery struct {
+	job      job
+	recorded bool
+	err      error
+}
+
+func (r *round) run(ctx context.Context, changed <-chan struct{}) {
+	jobs := newSchedule(func(s span) ([]job, int64, error) {
+		rows, err := view(ctx, r.agent.box, func(tx *sqlitedb.Tx) ([]job, error) {
+			return collect(tx, `SELECT seq, line FROM copies WHERE carrier = ?1 AND seq > ?2 AND seq <= ?3 AND ?4 IN ('', line)
+				ORDER BY seq LIMIT ?5`, scanJob, r.url, s.after, s.upTo, s.line, pageSize)
+		})
+		return rows, pageEnd(rows), err
+	})
+	for {
+		for r.err == nil && r.flying < r.window && r.startNext(ctx, jobs) {
+		}
+		if r.unfinished == 0 {
+			return
+		}
+		select {
+		case <-changed:
+			r.outboxChanged = true
+			jobs.refresh()
+		case event := <-r.events:
+			r.note(event, jobs)
+		}
+	}
+}
+
+func scanJob(row sqlitedb.Row) job { return job{position: row.Int(0), line: row.Text(1)} }
+
+// startNext reports whether it found anything to do.
+func (r *round) startNext(ctx context.Context, jobs *schedule) bool {
+	j, ok, err := jobs.next()
+	switch {
+	case err != nil:
+		r.err = err
+		return false
+	case ok && r.suspects[j.line]:
+		r.deferred = append(r.deferred, j)
+		return true
+	case !ok && len(r.deferred) == 0:
+		return false
+	case !ok:
+		j, r.deferred = r.deferred[0], r.deferred[1:]
+		delete(r.suspects, j.line)
+	}
+	r.flying, r.unfinished, r.newest = r.flying+1, r.unfinished+1, max(r.newest, j.position)
+	go r.carry(ctx, j)
+	return true
+}
+
+func (r *round) carry(ctx context.Context, j job) {
+	a := r.agent
+	p, err := view(ctx, a.box, func(tx *sqlitedb.Tx) (*parcel, error) { return loadParcel(tx, r.url, j.position) })
+	var verdict error
+	if p != nil && err == nil {
+		if verdict = a.deliver(ctx, r.url, p); !isFinal(verdict) {
+			err = verdict
+		}
+	}
+	r.events <- delivery{job: j, err: err}
+	if p != nil && err == nil {
+		err = a.recordDelivery(ctx, r.url, p, verdict)
+	}
+	r.events <- delivery{job: j, recorded: true, err: err}
+}
+
+func (r *round) note(event delivery, jobs *schedule) {
+	r.err = cmp.Or(r.err, event.err)
+	if event.recorded {
+		r.unfinished--
+		return
+	}
+	r.flying--
+	switch {
+	case event.err == nil:
+		r.delivered, r.window = true, min(r.window+1, maxInFlight)
+		jobs.release(event.job.line)
+	case !asksToSlowDown(event.err):
+		r.suspects[event.job.line] = true
+	}
+}
