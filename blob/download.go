@@ -1,0 +1,140 @@
+package blob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pillar-go/pillar/blob/internal/protocol"
+	"github.com/pillar-go/pillar/internal/httpx"
+)
+
+// DownloadOptions are the choices of one download.
+type DownloadOptions struct {
+	// AnyBroker allows a broker that the client was not configured with, if it is a
+	// public HTTPS address. Whoever runs it learns your address and UUAID.
+	AnyBroker bool
+	// Progress follows the transfer.
+	Progress Progress
+}
+
+// Download returns a blob's data once its hash and its tag have been checked. The
+// broker is asked only if the blob has not expired and [Ref.CheckSender] passes.
+func (c *Client) Download(ctx context.Context, ref *Ref, options DownloadOptions) ([]byte, error) {
+	if err := ref.checkExpiry(time.Now()); err != nil {
+		return nil, err
+	}
+	if ref.address.Recipient != c.config.Identity.UUAID() {
+		return nil, invalid("it is for %s", ref.address.Recipient)
+	}
+	if err := ref.CheckSender(ctx, c.config.Registry); err != nil {
+		return nil, err
+	}
+	broker, err := c.locate(ref, options.AnyBroker)
+	if err != nil {
+		return nil, err
+	}
+
+	d := &download{ref: ref, progress: options.Progress}
+	err = c.visit(ctx, broker, func(s *session) error {
+		needsNewTicket := func(err error) bool { return errors.Is(err, protocol.ErrDownloadTicket) }
+		return persist(ctx, needsNewTicket, func() error { return d.fetch(ctx, s) })
+	})
+	switch {
+	case err == nil:
+		return ref.Decrypt(d.stored)
+	case isAny(err, protocol.ErrNotFound, protocol.ErrStoredMissing):
+		return nil, ErrNotFound.WithCause(err)
+	case errors.Is(err, protocol.ErrExpired):
+		return nil, ErrExpired.WithCause(err)
+	case errors.Is(err, protocol.ErrStoredCorrupt):
+		return nil, ErrIntegrity.WithCause(err)
+	}
+	return nil, err
+}
+
+// Knows reports whether a reference is to one of the configured brokers. One that
+// names no broker is taken to mean the first.
+func (c *Client) Knows(ref *Ref) bool {
+	_, err := c.locate(ref, false)
+	return err == nil
+}
+
+func (c *Client) locate(ref *Ref, anyBroker bool) (string, error) {
+	if ref.broker == "" {
+		if len(c.config.Brokers) == 0 {
+			return "", ErrNoBroker
+		}
+		return c.config.Brokers[0], nil
+	}
+	broker, err := httpx.BaseURL(ref.broker)
+	if err != nil {
+		return "", invalid("its broker: %w", err)
+	}
+	if !anyBroker && !slices.Contains(c.config.Brokers, broker) {
+		return "", ErrForeignBroker.WithCause(fmt.Errorf("it is at %.200q", broker))
+	}
+	return broker, nil
+}
+
+// download is one blob on its way, over however many attempts.
+type download struct {
+	ref      *Ref
+	progress Progress
+	// stored is as long as what has arrived so far.
+	stored []byte
+}
+
+func (d *download) fetch(ctx context.Context, s *session) error {
+	var redeemed struct {
+		Download protocol.Ticket `json:"download"`
+	}
+	if err := s.act(ctx, protocol.Redeem, d.ref.object, &redeemed); err != nil {
+		return err
+	}
+	target, client, err := s.follow(redeemed.Download)
+	if err != nil {
+		return err
+	}
+	return persist(ctx, mayPass, func() error { return d.get(ctx, client, target) })
+}
+
+// get asks for what is still missing.
+func (d *download) get(ctx context.Context, client *http.Client, target string) error {
+	t := startTransfer(ctx, d.ref.size+Overhead, d.progress)
+	defer t.end()
+	request, err := http.NewRequestWithContext(t.ctx, http.MethodGet, target, nil)
+	if err != nil {
+		return ErrBrokerRejected.WithCause(errors.Unwrap(err))
+	}
+	request.Header.Set("Accept-Encoding", "identity")
+	if len(d.stored) > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", len(d.stored)))
+	}
+	response, err := t.do(client, request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+
+	if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", len(d.stored))) {
+		d.stored = d.stored[:0]
+	}
+	have := int64(len(d.stored))
+	if response.ContentLength >= 0 && have+response.ContentLength != t.total {
+		return d.ref.wrongSize(have + response.ContentLength)
+	}
+	if d.stored == nil {
+		d.stored = make([]byte, 0, t.total)
+	}
+	n, err := io.ReadFull(t.meter(response.Body, have), d.stored[have:t.total])
+	if d.stored = d.stored[:have+int64(n)]; err != nil {
+		return t.broken(err)
+	}
+	return nil
+}
