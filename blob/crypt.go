@@ -29,8 +29,19 @@ type Draft struct {
 	EnvelopeID string
 	// TTL is how long the blob is kept. The default is [DefaultTTL].
 	TTL time.Duration
-	// Wraps, if set, says that the data is the JSON payload of a message of this kind.
-	Wraps string
+	// Mail is set by an agent whose mail the blob carries.
+	Mail Mail
+}
+
+// Mail says how a blob stands to an agent's mail. Its members are this module's
+// additions to a reference, and other implementations ignore them.
+type Mail struct {
+	// Wraps is the kind of the message whose payload the data is, or "" for a file.
+	Wraps string `json:"wraps,omitzero"`
+	// InReplyTo is the id of the mail that the message answers.
+	InReplyTo string `json:"inReplyTo,omitzero"`
+	// Resends is the id under which the same data was sent first.
+	Resends string `json:"resends,omitzero"`
 }
 
 // Location is where a blob's stored bytes are kept.
@@ -58,7 +69,7 @@ type refDocument struct {
 	Expiry        string `json:"expiry"`
 	CreatedAt     string `json:"createdAt"`
 	ChallengeID   string `json:"challengeId,omitzero"`
-	Wraps         string `json:"wraps,omitzero"`
+	Mail
 }
 
 // Encrypt returns the bytes to store and their signed reference. It is the step of
@@ -76,7 +87,7 @@ func Encrypt(from *keychain.Identity, draft Draft, at Location, data []byte) (re
 	document := refDocument{
 		V: version, Kind: Kind,
 		Address: Address{cmp.Or(draft.EnvelopeID, envelope.NewID()), from.UUAID(), draft.To},
-		Object:  at.Object, Broker: at.Broker, ChallengeID: at.ChallengeID, Wraps: draft.Wraps,
+		Object:  at.Object, Broker: at.Broker, ChallengeID: at.ChallengeID, Mail: draft.Mail,
 		Size: len(data) + Overhead, PlaintextSize: len(data),
 		DEK: hex.EncodeToString(key), Nonce: hex.EncodeToString(nonce),
 		Expiry: wiretime.Format(now.Add(cmp.Or(draft.TTL, DefaultTTL))), CreatedAt: wiretime.Format(now),

@@ -58,13 +58,6 @@ func (c *Client) Download(ctx context.Context, ref *Ref, options DownloadOptions
 	return nil, err
 }
 
-// Knows reports whether a reference is to one of the configured brokers. One that
-// names no broker is taken to mean the first.
-func (c *Client) Knows(ref *Ref) bool {
-	_, err := c.locate(ref, false)
-	return err == nil
-}
-
 func (c *Client) locate(ref *Ref, anyBroker bool) (string, error) {
 	if ref.broker == "" {
 		if len(c.config.Brokers) == 0 {

@@ -26,12 +26,12 @@ const (
 	// MaxSize is the most data that one blob holds: 50 MiB with the overhead.
 	MaxSize = protocol.MaxObjectBytes - Overhead
 
-	version     = 1
-	maxInline   = 256_000
-	maxRefBytes = 4096
-	maxKindSize = 256
-	keySize     = 32
-	nonceSize   = 12
+	version      = 1
+	maxInline    = 256_000
+	maxRefBytes  = 4096
+	maxLabelSize = 256
+	keySize      = 32
+	nonceSize    = 12
 )
 
 // Needed reports whether a payload of this size should travel as a blob: one of
@@ -48,11 +48,12 @@ type Address struct {
 // Ref is a verified reference to a blob. It never changes, and prints and logs
 // without the blob's key.
 type Ref struct {
-	address       Address
-	object, hash  string
-	size          int64
-	broker, wraps string
-	expiry        time.Time
+	address      Address
+	object, hash string
+	size         int64
+	broker       string
+	mail         Mail
+	expiry       time.Time
 	// expiryText is part of the AAD, and so kept as it was spelled.
 	expiryText string
 	signer     keychain.PublicKey
@@ -118,12 +119,14 @@ func readRef(document *signed.Value) (*Ref, error) {
 		return n
 	}
 	absent := func(name string) bool { return document.Get(name) == nil }
+	absentOrLabel := func(name string) bool { return absent(name) || text(name) != "" && len(text(name)) <= maxLabelSize }
 
 	s := &secret{document: document.Raw()}
 	r := &Ref{
 		address: Address{text("envelopeId"), keychain.UUAID(text("sender")), keychain.UUAID(text("recipient"))},
 		object:  text("object"), hash: text("hash"), size: number("plaintextSize"),
-		broker: text("broker"), wraps: text("wraps"), expiryText: text("expiry"),
+		broker: text("broker"), expiryText: text("expiry"),
+		mail:   Mail{Wraps: text("wraps"), InReplyTo: text("inReplyTo"), Resends: text("resends")},
 		secret: func() *secret { return s },
 	}
 	var expires bool
@@ -147,7 +150,8 @@ func readRef(document *signed.Value) (*Ref, error) {
 		{"nonce", document.Get("nonce").Hex(s.nonce[:])},
 		{"broker", absent("broker") || isBrokerURL(r.broker)},
 		{"challengeId", absent("challengeId") || document.Get("challengeId").IsString()},
-		{"wraps", absent("wraps") || r.wraps != "" && len(r.wraps) <= maxKindSize},
+		{"wraps", absentOrLabel("wraps")},
+		{"resends", absentOrLabel("resends")},
 		{"expiry", expires},
 		{"createdAt", created},
 	} {
@@ -221,8 +225,8 @@ func (r *Ref) Broker() string { return r.broker }
 // Expiry returns the last moment at which the blob can be fetched.
 func (r *Ref) Expiry() time.Time { return r.expiry }
 
-// Wraps returns the kind of the message whose payload the blob is, or "" for a file.
-func (r *Ref) Wraps() string { return r.wraps }
+// Mail returns what the sender's agent says about the data.
+func (r *Ref) Mail() Mail { return r.mail }
 
 // String names the blob, its size and its sender.
 func (r *Ref) String() string {
