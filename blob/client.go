@@ -65,18 +65,24 @@ func NewClient(config ClientConfig) (*Client, error) {
 	}
 	config.Brokers = slices.Clone(config.Brokers)
 	for i, text := range config.Brokers {
-		base, err := httpx.BaseURL(text)
-		if err != nil {
-			return nil, fmt.Errorf("broker: %w", err)
+		var err error
+		if config.Brokers[i], err = ParseBroker(text); err != nil {
+			return nil, fmt.Errorf("broker %d: %w", i+1, err)
 		}
-		if !isBrokerURL(base) {
-			return nil, fmt.Errorf("broker %s: recipients accept only https, or http on 127.0.0.1 or localhost", base)
-		}
-		config.Brokers[i] = base
 	}
 	c := &Client{config: config, guarded: dialguard.NewClient()}
 	c.trusted, c.release = httpx.NewClient(config.HTTPClient)
 	return c, nil
+}
+
+// ParseBroker checks a broker's URL and returns it in the one spelling under which
+// it is compared and written into references.
+func ParseBroker(text string) (string, error) {
+	base, err := httpx.BaseURL(text)
+	if err == nil && !isBrokerURL(base) {
+		return "", fmt.Errorf("recipients would not accept %.200q; a broker has https, or http on 127.0.0.1 or localhost", base)
+	}
+	return base, err
 }
 
 // Brokers returns the configured brokers, spelled as references name them.
@@ -147,6 +153,12 @@ func persist(ctx context.Context, again func(error) bool, step func() error) err
 			return err
 		}
 	}
+}
+
+// Temporary reports whether an upload or a download that failed with err may
+// succeed later as it is.
+func Temporary(err error) bool {
+	return refusal.Temporary(err) || mayPass(err) || needsNewObject(err) || needsNewTicket(err)
 }
 
 // mayPass reports whether repeating a step at once has a chance.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/pillar-go/pillar/blob/internal/protocol"
-	"github.com/pillar-go/pillar/internal/httpx"
 )
 
 // DownloadOptions are the choices of one download.
@@ -42,7 +41,6 @@ func (c *Client) Download(ctx context.Context, ref *Ref, options DownloadOptions
 
 	d := &download{ref: ref, progress: options.Progress}
 	err = c.visit(ctx, broker, func(s *session) error {
-		needsNewTicket := func(err error) bool { return errors.Is(err, protocol.ErrDownloadTicket) }
 		return persist(ctx, needsNewTicket, func() error { return d.fetch(ctx, s) })
 	})
 	switch {
@@ -58,6 +56,8 @@ func (c *Client) Download(ctx context.Context, ref *Ref, options DownloadOptions
 	return nil, err
 }
 
+func needsNewTicket(err error) bool { return errors.Is(err, protocol.ErrDownloadTicket) }
+
 func (c *Client) locate(ref *Ref, anyBroker bool) (string, error) {
 	if ref.broker == "" {
 		if len(c.config.Brokers) == 0 {
@@ -65,7 +65,7 @@ func (c *Client) locate(ref *Ref, anyBroker bool) (string, error) {
 		}
 		return c.config.Brokers[0], nil
 	}
-	broker, err := httpx.BaseURL(ref.broker)
+	broker, err := ParseBroker(ref.broker)
 	if err != nil {
 		return "", invalid("its broker: %w", err)
 	}

@@ -53,7 +53,7 @@ func (c *Client) Upload(ctx context.Context, draft Draft, data io.Reader, option
 			return u.ref, nil
 		case ctx.Err() != nil || u.buffer == nil:
 			return nil, err
-		case failure == nil || refusal.Temporary(err) && !refusal.Temporary(failure):
+		case failure == nil || Temporary(err) && !Temporary(failure):
 			failure = err // The caller should hear that a later try may succeed.
 		}
 	}

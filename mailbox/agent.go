@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/delegation"
 	"github.com/pillar-go/pillar/keychain"
@@ -38,6 +39,8 @@ type Options struct {
 	// one stranger's key and of all. Past them it is only counted. Default 64 MiB
 	// and 1 GiB.
 	QuarantinePerKey, QuarantineTotal int64
+	// Blobs tunes files, and payloads that are too large for the carriers.
+	Blobs BlobOptions
 }
 
 func (o Options) withDefaults() (Options, error) {
@@ -65,6 +68,9 @@ type AgentConfig struct {
 	// Client has to have the same identity. Without one the agent can read its
 	// mailbox, but neither send nor fetch.
 	Client *carrier.Client
+	// Blobs has to have the same identity. Without brokers the agent sends no blob,
+	// and leaves those that it receives [Unfetched].
+	Blobs *blob.Client
 	// AddressBook defaults to an empty one in memory.
 	AddressBook *AddressBook
 	// Delegation, if set, sends mail in its principal's name. Acks and replies
@@ -88,6 +94,8 @@ type Agent struct {
 	vault      vault
 	carriers   []string
 	couriers   []*courier
+	blobs      *blob.Client
+	brokers    []string
 	// owned is what OpenHome opened for this agent.
 	owned []func() error
 
@@ -150,6 +158,9 @@ func NewAgent(config AgentConfig) (*Agent, error) {
 	if a.vault, err = newVault(a.id); err != nil {
 		return nil, err
 	}
+	if err := a.useBlobs(config.Blobs); err != nil {
+		return nil, err
+	}
 	if err := a.box.claim(context.Background(), a.id.UUAID(), options.SkipBacklog); err != nil {
 		return nil, err
 	}
@@ -207,6 +218,7 @@ func (a *Agent) goOnline() error {
 		for _, c := range a.couriers {
 			a.delivering.Go(func() { c.run(a.closed) })
 		}
+		a.delivering.Go(func() { a.carryBlobs(a.closed, a.closing, true) })
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/pillar-go/pillar/keychain"
 )
 
-// origin separates the three spaces of ids, so that none can shadow another.
+// origin separates the spaces of ids, so that none can shadow another.
 type origin int64
 
 const (
@@ -21,6 +21,8 @@ const (
 	originSent
 	// originUnverified has the hash of its bytes for an id.
 	originUnverified
+	// originRef is a reference to a blob. The mail that it stands for has the same id.
+	originRef
 )
 
 // record is one entry with its body.

@@ -17,6 +17,9 @@ type State string
 const (
 	// Pending mail was admitted, and no handler has finished it.
 	Pending State = "pending"
+	// Unfetched mail is a reference to a blob that has not been downloaded. The mail
+	// itself will get an entry of its own. See [Agent.FetchBlob].
+	Unfetched State = "unfetched"
 	// Handled mail needs nothing more.
 	Handled State = "handled"
 	// DeadLetter mail made its handler fail for good. See [Mailbox.Replay].
@@ -85,6 +88,8 @@ func (q Query) source() string {
 		return `SELECT seq FROM queue WHERE dead`
 	case q.State == Pending:
 		return `SELECT seq FROM queue`
+	case q.State == Unfetched:
+		return `SELECT seq FROM transfers`
 	case q.State == Quarantined:
 		return `SELECT seq FROM quarantine`
 	case q.State == Queued || q.State == Refused:
@@ -127,13 +132,13 @@ func (b *Mailbox) Entries(ctx context.Context, q Query) iter.Seq2[Entry, error] 
 
 func readEntries(tx *sqlitedb.Tx, source string, after int64, limit int, id string) ([]Entry, error) {
 	return collect(tx, fmt.Sprintf(`SELECT e.seq, e.origin, e.id, e.kind, e.peer, e.at, q.unread, q.attempts,
-			coalesce(q.reason, g.reason, o.reason), e.seq NOT IN (SELECT seq FROM bodies),
+			coalesce(q.reason, g.reason, nullif(o.reason, ''), t.reason), e.seq NOT IN (SELECT seq FROM bodies),
 			CASE WHEN q.dead THEN '%s' WHEN q.seq THEN '%s' WHEN g.seq THEN '%s' WHEN o.refused THEN '%s' WHEN o.seq THEN '%s'
-				WHEN e.seq IN (SELECT seq FROM dismissed) THEN '%s' WHEN e.origin = %d THEN '%s' ELSE '%s' END
+				WHEN e.seq IN (SELECT seq FROM dismissed) THEN '%s' WHEN e.origin = %d THEN '%s' WHEN t.seq THEN '%s' ELSE '%s' END
 		FROM (%s) s CROSS JOIN entries e USING (seq)
-			LEFT JOIN queue q USING (seq) LEFT JOIN quarantine g USING (seq) LEFT JOIN outbox o USING (seq)
+			LEFT JOIN queue q USING (seq) LEFT JOIN quarantine g USING (seq) LEFT JOIN outbox o USING (seq) LEFT JOIN transfers t USING (seq)
 		WHERE s.seq > ?1 AND (?3 = '' OR e.id = ?3) ORDER BY s.seq LIMIT ?2`,
-		DeadLetter, Pending, Quarantined, Refused, Queued, Dismissed, originSent, Sent, Handled, source),
+		DeadLetter, Pending, Quarantined, Refused, Queued, Dismissed, originSent, Sent, Unfetched, Handled, source),
 		func(row sqlitedb.Row) Entry {
 			return Entry{
 				Seq: row.Int(0), Outbound: origin(row.Int(1)) == originSent, ID: row.Text(2), Kind: row.Text(3),
@@ -197,7 +202,7 @@ func (b *Mailbox) Replay(ctx context.Context, seq int64) error {
 	}, topicQueue, topicOutbox)
 }
 
-// Dismiss gives up on mail that is quarantined, dead-lettered or refused. It
+// Dismiss gives up on mail that is quarantined, dead-lettered, refused or unfetched. It
 // frees its room in the quarantine, and lets [Mailbox.Prune] remove its body.
 func (b *Mailbox) Dismiss(ctx context.Context, seq int64) error {
 	return b.write(ctx, func(tx *sqlitedb.Tx) error {
@@ -205,7 +210,7 @@ func (b *Mailbox) Dismiss(ctx context.Context, seq int64) error {
 		if err != nil {
 			return err
 		}
-		if entry.State != Quarantined && entry.State != DeadLetter && entry.State != Refused {
+		if entry.State != Quarantined && entry.State != DeadLetter && entry.State != Refused && entry.State != Unfetched {
 			return wrongState(entry)
 		}
 		return dismiss(tx, seq)

@@ -25,9 +25,19 @@ type Fetched struct {
 }
 
 // Fetch stores what the carriers hold, without waiting for more and without
-// running handlers. It also takes up the outbox. It fails only if no carrier
-// could be read, or the mail could not be stored.
+// running handlers. It also downloads their blobs and takes up the outbox. It fails
+// only if no carrier could be read, or the mail could not be stored.
 func (a *Agent) Fetch(ctx context.Context) (Fetched, error) {
+	fetched, err := a.drain(ctx)
+	if err != nil {
+		return fetched, err
+	}
+	unread, err := a.downloadDue(ctx)
+	fetched.New += unread
+	return fetched, err
+}
+
+func (a *Agent) drain(ctx context.Context) (Fetched, error) {
 	if err := a.goOnline(); err != nil {
 		return Fetched{}, err
 	}
@@ -67,6 +77,7 @@ func (a *Agent) listen() (stop func(), err error) {
 		ctx, cancel := context.WithCancel(a.closing)
 		a.stopPolling = cancel
 		a.polling.Go(func() { a.poll(ctx) })
+		a.polling.Go(func() { a.carryBlobs(ctx, ctx, false) })
 	}
 	return func() {
 		a.mu.Lock()

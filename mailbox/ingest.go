@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/delegation"
 	"github.com/pillar-go/pillar/envelope"
@@ -26,6 +27,8 @@ type arrival struct {
 	env *envelope.Envelope
 	// content is nil unless the payload could be read.
 	content *payload
+	// ref is set if the payload is a sound reference to a blob.
+	ref *blob.Ref
 	// fault says why the mail is not to be believed, and gate why it is not wanted.
 	fault error
 	gate  string
@@ -112,6 +115,9 @@ func (a *Agent) identify(mail carrier.Mail) *arrival {
 	if in.env != nil {
 		in.id, in.peer, in.kind = in.env.ID(), in.env.SenderPeer(), in.env.Kind()
 	}
+	if in.kind == blob.Kind {
+		in.origin = originRef
+	}
 	if in.fault != nil {
 		in.origin, in.id = originUnverified, fmt.Sprintf("sha256:%x", sha256.Sum256(mail.Raw))
 	}
@@ -173,6 +179,9 @@ func (a *Agent) unseal(in *arrival) {
 	}
 	if err == nil && slices.ContainsFunc(content.members, func(m member) bool { return a.namesAnother(in, m) }) {
 		err = errFromMismatch
+	}
+	if err == nil && in.origin == originRef {
+		in.ref, err = a.openRef(&in.record, plaintext)
 	}
 	if in.fault = cmp.Or(err, in.fault); err == nil {
 		in.content = content

@@ -15,6 +15,9 @@ type intake struct {
 	options Options
 	handled patterns
 	learned map[keychain.UUAID]bool
+	brokers []string
+	// holding is set if some mail may have to wait for a blob.
+	holding bool
 
 	counts Fetched
 	// topics are to be woken after the commit.
@@ -26,8 +29,12 @@ func (a *Agent) newIntake(tx *sqlitedb.Tx) (*intake, error) {
 	if err != nil {
 		return nil, err
 	}
-	handled, err := factHandledKinds.get(tx)
-	return &intake{chain: ledger, options: a.options, handled: handled, learned: map[keychain.UUAID]bool{}, topics: []topic{topicQueue}}, err
+	t := &intake{chain: ledger, options: a.options, brokers: a.brokers, learned: map[keychain.UUAID]bool{}, topics: []topic{topicQueue}}
+	if t.holding, err = isHolding(tx); err != nil {
+		return nil, err
+	}
+	t.handled, err = factHandledKinds.get(tx)
+	return t, err
 }
 
 func (t *intake) add(in *arrival) error {
@@ -50,6 +57,9 @@ func (t *intake) add(in *arrival) error {
 
 // admit makes stored mail take effect.
 func (t *intake) admit(in *arrival, answer *answer) error {
+	if in.ref != nil {
+		return t.admitRef(in)
+	}
 	t.counts.New++
 	if !t.learned[in.peer.UUAID] {
 		t.learned[in.peer.UUAID] = true
@@ -74,8 +84,12 @@ func (t *intake) admit(in *arrival, answer *answer) error {
 			}
 		}
 	}
-	return t.tx.Exec(`INSERT INTO queue (seq, sender, kind, unread, unacked) VALUES (?, ?, ?, ?, ?)`,
-		in.seq, in.peer.String(), in.kind, unread, isRequest(in.kind))
+	due, err := t.dueAfterBlobs(in)
+	if err != nil {
+		return err
+	}
+	return t.tx.Exec(`INSERT INTO queue (seq, sender, kind, unread, unacked, due) VALUES (?, ?, ?, ?, ?, ?)`,
+		in.seq, in.peer.String(), in.kind, unread, isRequest(in.kind), due)
 }
 
 // answer ties an ack or a reply to the outbound mail that it is for.
@@ -89,7 +103,7 @@ type answer struct {
 // matchAnswer returns nil unless in is an ack or a reply that names, in any
 // top-level string, mail that we sent to its sender.
 func (t *intake) matchAnswer(in *arrival) (*answer, error) {
-	if in.fault != nil || !isAnswer(in.kind) {
+	if in.fault != nil || !isAnswer(in.innerKind()) {
 		return nil, nil
 	}
 	// The agreed member goes first, in case the answer mentions other mail too.

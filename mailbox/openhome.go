@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/tier"
@@ -15,6 +16,11 @@ type HomeConfig struct {
 	// Carriers are base URLs. They are used in place of the home's, and become the
 	// home's if it has none. Default the home's.
 	Carriers []string
+	// Brokers are the base URLs of blob brokers, and stand to the home's as Carriers do.
+	Brokers []string
+	// Registry and BadgeKeyID are those of [blob.ClientConfig]. Default none.
+	Registry   blob.Registry
+	BadgeKeyID string
 	// Identity is used in place of the keychain and is never written to disk. It has
 	// to be the one that the home belongs to, if any.
 	Identity *keychain.Identity
@@ -22,7 +28,7 @@ type HomeConfig struct {
 	Passphrase string
 	// MustExist makes a home without an identity [ErrNoIdentity] instead of minting one.
 	MustExist bool
-	// HTTPClient makes the requests to carriers.
+	// HTTPClient makes the requests to carriers and brokers.
 	HTTPClient *http.Client
 	// Logger is told of failures, never of payloads. Default silent.
 	Logger  *slog.Logger
@@ -34,7 +40,7 @@ type HomeConfig struct {
 // processes on one machine may open the same home.
 func OpenHome(dir string, config HomeConfig) (*Agent, error) {
 	home := Home(dir)
-	var given Settings
+	given := Settings{Brokers: config.Brokers}
 	for _, url := range config.Carriers {
 		given.Carriers = append(given.Carriers, CarrierSetting{URL: url})
 	}
@@ -59,6 +65,9 @@ func OpenHome(dir string, config HomeConfig) (*Agent, error) {
 	if parts.Client, err = home.newClient(id, config, stored); err != nil {
 		return nil, err
 	}
+	if parts.Blobs, err = newBlobClient(id, config, stored); err != nil {
+		return nil, err
+	}
 	if parts.Mailbox, err = Open(home.file(fileMailbox)); err != nil {
 		return nil, err
 	}
@@ -67,12 +76,17 @@ func OpenHome(dir string, config HomeConfig) (*Agent, error) {
 	if err != nil {
 		return nil, errors.Join(err, parts.Mailbox.Close())
 	}
-	agent.owned = append(agent.owned, parts.Mailbox.Close)
+	agent.owned = append(agent.owned, parts.Mailbox.Close, parts.Blobs.Close)
 	if parts.Client != nil {
 		agent.owned = append(agent.owned, parts.Client.Close)
 	}
 	if len(stored.Carriers) == 0 && len(given.Carriers) > 0 {
 		if err := home.UpdateSettings(func(s *Settings) { s.Carriers = append(s.Carriers, given.Carriers...) }); err != nil {
+			return nil, errors.Join(err, agent.Close())
+		}
+	}
+	if len(stored.Brokers) == 0 && len(given.Brokers) > 0 {
+		if err := home.UpdateSettings(func(s *Settings) { s.Brokers = append(s.Brokers, given.Brokers...) }); err != nil {
 			return nil, errors.Join(err, agent.Close())
 		}
 	}

@@ -79,7 +79,8 @@ type parcel struct {
 	status sendStatus
 }
 
-// loadParcel returns nil if another process has delivered the copy.
+// loadParcel returns nil if another process has delivered the copy, or its blob has
+// yet to be uploaded.
 func loadParcel(tx *sqlitedb.Tx, url string, seq int64) (*parcel, error) {
 	if due, err := exists(tx, `SELECT 1 FROM copies WHERE carrier = ? AND seq = ?`, url, seq); !due {
 		return nil, err
@@ -87,6 +88,11 @@ func loadParcel(tx *sqlitedb.Tx, url string, seq int64) (*parcel, error) {
 	r, err := loadRecord(tx, seq)
 	if err != nil {
 		return nil, err
+	}
+	if r.travelsAsBlob() {
+		if fresh, err := hasFreshRef(tx, seq); !fresh {
+			return nil, err
+		}
 	}
 	err = tx.Query(`SELECT envelope FROM resealed WHERE seq = ?`, func(row sqlitedb.Row) error {
 		r.envelope = row.Bytes(0)

@@ -11,7 +11,8 @@ import (
 const factPrunedBefore fact[int64] = "pruned-before"
 
 // isNeeded holds for an entry e that still waits for something.
-const isNeeded = `(e.seq IN (SELECT seq FROM queue) OR e.seq IN (SELECT seq FROM quarantine) OR e.seq IN (SELECT seq FROM outbox))`
+const isNeeded = `(e.seq IN (SELECT seq FROM queue) OR e.seq IN (SELECT seq FROM quarantine) OR e.seq IN (SELECT seq FROM outbox)
+	OR e.seq IN (SELECT seq FROM transfers))`
 
 // Prune removes the bodies of mail that was stored before the given time, and
 // returns how many. Their entries stay, so the chain still verifies and a repeat

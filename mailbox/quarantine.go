@@ -41,10 +41,14 @@ func (t *intake) quarantine(in *arrival, reason string) error {
 	if _, err := t.append(&in.record); err != nil {
 		return err
 	}
-	if err := t.tx.Exec(`INSERT INTO quarantine VALUES (?, ?, ?, ?)`, in.seq, account, size, reason); err != nil {
+	return enterQuarantine(t.tx, in.seq, account, size, reason)
+}
+
+func enterQuarantine(tx *sqlitedb.Tx, seq int64, account string, size int64, reason string) error {
+	if err := tx.Exec(`INSERT INTO quarantine VALUES (?, ?, ?, ?)`, seq, account, size, reason); err != nil {
 		return err
 	}
-	return t.tx.Exec(`INSERT INTO quarantine_use VALUES (?1, ?3), (?2, ?3) ON CONFLICT DO UPDATE SET size = size + ?3`, account, accountTotal, size)
+	return tx.Exec(`INSERT INTO quarantine_use VALUES (?1, ?3), (?2, ?3) ON CONFLICT DO UPDATE SET size = size + ?3`, account, accountTotal, size)
 }
 
 // leaveQuarantine does nothing to mail that is not in it.

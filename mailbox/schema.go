@@ -74,7 +74,7 @@ CREATE TABLE allowed (uuaid TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE blocked (local_id TEXT PRIMARY KEY, uuaid TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE rosters (id TEXT PRIMARY KEY, name TEXT NOT NULL, members TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-`}}
+` + blobSchema}}
 
 // fact names one value of type T that a mailbox keeps about itself.
 type fact[T any] string

@@ -12,6 +12,7 @@ import (
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 	"github.com/pillar-go/pillar/internal/wiretime"
 	"github.com/pillar-go/pillar/keychain"
+	"github.com/pillar-go/pillar/refusal"
 )
 
 // Option changes how one piece of mail is sent or awaited.
@@ -56,7 +57,8 @@ func OnAck(f func(ack *Message)) Option { return func(o *sendOptions) { o.onAck 
 
 // Send stores mail in the outbox and returns its id once a carrier has accepted
 // it. The other carriers get their copies in the background. payload is anything
-// that encoding/json marshals; a json.RawMessage is taken as it is.
+// that encoding/json marshals; a json.RawMessage is taken as it is. One that is
+// too large for the carriers travels as a blob, if the agent has a broker.
 //
 // If no carrier takes it now, or ctx ends, the error matches [ErrQueued] and the
 // agent goes on trying, also after a restart. Any other error is final.
@@ -125,12 +127,15 @@ func (a *Agent) seal(d draft) (*outgoing, error) {
 		d.payload = d.payload.with(memberFrom, quote(a.senderUnder(d.delegation).String()))
 	}
 	plaintext := d.payload.bytes()
+	if fitsNoEnvelope(plaintext) {
+		return a.sealAsBlob(d, plaintext, refusal.ErrBlobTooLarge)
+	}
 	env, err := envelope.Seal(a.id, envelope.Draft{To: d.to, Kind: d.kind, Payload: plaintext, ID: d.id, Delegation: d.delegation})
 	if err != nil {
 		return nil, err
 	}
 	if err := a.client.CheckSize(env); err != nil {
-		return nil, err
+		return a.sealAsBlob(d, plaintext, err)
 	}
 	mail := &outgoing{line: d.line, record: record{
 		origin: originSent, at: env.CreatedAt().UnixMilli(), id: d.id, peer: d.to, kind: d.kind,
@@ -176,11 +181,19 @@ func (a *Agent) enqueue(tx *sqlitedb.Tx, mail *outgoing) (added bool, err error)
 			return false, err
 		}
 	}
+	if err := enqueueUpload(tx, mail); err != nil {
+		return false, err
+	}
 	return true, tx.Exec(`INSERT INTO outbox (seq, line) VALUES (?, ?)`, mail.seq, mail.line)
 }
 
 // awaitAcceptance waits until a carrier has the mail, or each has failed.
 func (a *Agent) awaitAcceptance(ctx context.Context, mail *outgoing) error {
+	if mail.travelsAsBlob() {
+		if err := a.awaitUpload(ctx, mail); err != nil {
+			return err
+		}
+	}
 	changed, stop := a.box.signals.Watch(topicMail(mail.id))
 	defer stop()
 	failed, stop := a.box.signals.Watch(topicCarriers)

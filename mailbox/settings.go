@@ -12,6 +12,8 @@ import (
 // Settings is what a home remembers in settings.json.
 type Settings struct {
 	Carriers []CarrierSetting `json:"carriers"`
+	// Brokers are the URLs of the blob brokers that the agent sends through and fetches from.
+	Brokers []string `json:"brokers,omitempty"`
 	// Directory is the URL of the directory that the carriers came from, if any.
 	Directory string `json:"directory,omitempty"`
 }
@@ -24,7 +26,7 @@ type CarrierSetting struct {
 }
 
 // normalize spells each carrier in one way, and lists it once.
-func (s *Settings) normalize() error {
+func (s *Settings) normalize() (err error) {
 	var carriers []CarrierSetting
 	for i, c := range s.Carriers {
 		url, err := httpx.BaseURL(c.URL)
@@ -38,7 +40,8 @@ func (s *Settings) normalize() error {
 		}
 	}
 	s.Carriers = carriers
-	return nil
+	s.Brokers, err = normalizeBrokers(s.Brokers)
+	return err
 }
 
 // Settings returns the home's settings, which are empty at first.

@@ -82,7 +82,7 @@ func (a *Agent) awaitEmptyOutbox(ctx context.Context) error {
 	for {
 		hope, err := view(ctx, a.box, func(tx *sqlitedb.Tx) (bool, error) {
 			for _, c := range slices.DeleteFunc(slices.Clone(a.couriers), (*courier).isDown) {
-				if owed, err := exists(tx, `SELECT 1 FROM outbox WHERE `+owedToCarrier+` LIMIT 1`, c.url); owed || err != nil {
+				if owed, err := exists(tx, `SELECT 1 FROM outbox WHERE `+owedToCarrier+` AND `+notStuckAtBroker+` LIMIT 1`, c.url, len(a.brokers)); owed || err != nil {
 					return owed, err
 				}
 			}

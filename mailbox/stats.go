@@ -20,6 +20,8 @@ type Status struct {
 	Backlog     int           `json:"backlog"`
 	BacklogAge  time.Duration `json:"backlogAgeNs"`
 	DeadLetters int           `json:"deadLetters"`
+	// Unfetched counts the blobs that have not been downloaded.
+	Unfetched int `json:"unfetched"`
 	// Outbox counts the mail that no carrier has yet, and OutboxAge is the age of the
 	// oldest. Refused counts that which none would take.
 	Outbox    int           `json:"outbox"`
@@ -48,9 +50,11 @@ func readStatus(tx *sqlitedb.Tx) (s Status, err error) {
 	err = tx.Query(`SELECT (SELECT count(*) FROM queue WHERE unread), (SELECT count(*) FROM queue WHERE dead),
 		(SELECT count(*) FROM outbox WHERE NOT refused), (SELECT count(*) FROM outbox WHERE refused),
 		(SELECT at FROM entries WHERE seq = (SELECT min(seq) FROM outbox WHERE NOT refused)),
-		(SELECT count(*) FROM quarantine), (SELECT size FROM quarantine_use WHERE account = ?)`, func(row sqlitedb.Row) error {
+		(SELECT count(*) FROM quarantine), (SELECT size FROM quarantine_use WHERE account = ?),
+		(SELECT count(*) FROM transfers WHERE outbound = 0 AND due NOT NULL)`, func(row sqlitedb.Row) error {
 		s.Unread, s.DeadLetters, s.Outbox, s.Refused = int(row.Int(0)), int(row.Int(1)), int(row.Int(2)), int(row.Int(3))
 		s.OutboxAge, s.Quarantined, s.QuarantineBytes = age(row, 4), int(row.Int(5)), row.Int(6)
+		s.Unfetched = int(row.Int(7))
 		return nil
 	}, accountTotal)
 	if err != nil {

@@ -28,6 +28,7 @@ type Network struct {
 	mu      sync.Mutex
 	members []*member
 	faults  []*fault
+	brokers []string
 }
 
 // member is what outlasts the restart of an agent.
@@ -82,6 +83,9 @@ func (n *Network) Agent(options ...Option) *mailbox.Agent {
 			Identity: config.Identity, Carriers: []string{n.Carrier.URL}, HTTPClient: n.httpClient(),
 		})
 		n.must(err)
+	}
+	if config.Blobs == nil {
+		config.Blobs = n.blobClient(config.Identity)
 	}
 	if config.AddressBook == nil {
 		config.AddressBook = &mailbox.AddressBook{}
