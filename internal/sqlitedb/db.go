@@ -33,6 +33,8 @@ type DB struct {
 	writer, readers chan *Tx
 	closing         chan struct{}
 	close           func() error
+	// unsynced is the writer's present setting. Only commit touches it.
+	unsynced bool
 }
 
 // Open opens or creates the file at path and brings it to the schema's latest
