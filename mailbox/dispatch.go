@@ -198,7 +198,7 @@ func (d *dispatcher) load(ctx context.Context, s span) (jobs []job, last int64, 
 	var rows []job
 	err = d.agent.box.db.Read(ctx, func(tx *sqlitedb.Tx) error {
 		return tx.Query(`SELECT ticket, sender, kind FROM queue WHERE ticket > ?1 AND ticket <= ?2 AND ?3 IN ('', sender)
-			AND due = 0 AND NOT dead ORDER BY ticket LIMIT ?4`, func(row sqlitedb.Row) error {
+			AND due = 0 AND NOT dead ORDER BY ticket`+limitPage, func(row sqlitedb.Row) error {
 			j, kind := scanJob(row), row.Text(2)
 			rows = append(rows, j)
 			if h, ok := findHandler(d.handlers, kind); ok {
@@ -208,7 +208,7 @@ func (d *dispatcher) load(ctx context.Context, s span) (jobs []job, last int64, 
 				jobs = append(jobs, j)
 			}
 			return nil
-		}, s.after, s.upTo, s.line, pageSize)
+		}, s.after, s.upTo, s.line)
 	})
 	return jobs, pageEnd(rows), err
 }
@@ -220,9 +220,9 @@ type unackedRequest struct {
 
 func readUnacked(tx *sqlitedb.Tx, after int64) ([]unackedRequest, error) {
 	return collect(tx, `SELECT q.ticket, e.id, e.kind, e.peer, e.peer_key FROM queue q INDEXED BY queue_unacked CROSS JOIN entries e USING (seq)
-		WHERE q.unacked AND q.ticket > ? ORDER BY q.ticket LIMIT ?`, func(row sqlitedb.Row) unackedRequest {
+		WHERE q.unacked AND q.ticket > ? ORDER BY q.ticket`+limitPage, func(row sqlitedb.Row) unackedRequest {
 		return unackedRequest{row.Int(0), record{id: row.Text(1), kind: row.Text(2), peer: scanPeer(row, 3)}}
-	}, after, pageSize)
+	}, after)
 }
 
 // acknowledge acks the requests that have a handler, however busy the pool is.

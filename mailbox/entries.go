@@ -162,7 +162,7 @@ func readEntry(tx *sqlitedb.Tx, seq int64) (Entry, error) {
 // MarkRead takes mail off the unread list. Its handler, if it has or gets one,
 // still runs.
 func (b *Mailbox) MarkRead(ctx context.Context, seqs ...int64) error {
-	return b.write(ctx, func(tx *sqlitedb.Tx) error { return markRead(tx, seqs) })
+	return b.note(ctx, func(tx *sqlitedb.Tx) error { return markRead(tx, seqs) })
 }
 
 func markRead(tx *sqlitedb.Tx, seqs []int64) error {

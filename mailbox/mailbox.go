@@ -25,6 +25,10 @@ const watchInterval = 200 * time.Millisecond
 // pageSize is how many rows one transaction reads or prunes.
 const pageSize = 256
 
+// limitPage ends a query for one page. With a parameter for the limit, SQLite would
+// compile the query anew each time.
+var limitPage = fmt.Sprintf(" LIMIT %d", pageSize)
+
 const factOwner fact[keychain.UUAID] = "owner"
 
 // Mailbox is the ledger of one identity's mail, in one SQLite file that holds no
@@ -88,6 +92,12 @@ func (b *Mailbox) write(ctx context.Context, apply func(*sqlitedb.Tx) error, top
 	}
 	b.wake(topics...)
 	return nil
+}
+
+// note is write for a mark whose loss in a power cut would only repeat some work.
+func (b *Mailbox) note(ctx context.Context, apply func(*sqlitedb.Tx) error, topics ...topic) error {
+	defer b.wake(topics...)
+	return b.db.WriteUnsynced(ctx, apply)
 }
 
 // topic is something in a mailbox that can be waited for. Being woken only says

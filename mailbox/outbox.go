@@ -156,7 +156,7 @@ func isFinal(err error) bool { return refusal.Code(err) != "" && !refusal.Tempor
 
 // recordDelivery stores a carrier's last word on a parcel: nil, or a refusal.
 func (a *Agent) recordDelivery(ctx context.Context, url string, p *parcel, refused error) error {
-	return a.box.write(context.WithoutCancel(ctx), func(tx *sqlitedb.Tx) error {
+	return a.box.note(context.WithoutCancel(ctx), func(tx *sqlitedb.Tx) error {
 		if err := tx.Exec(`DELETE FROM copies WHERE carrier = ? AND seq = ?`, url, p.seq); err != nil {
 			return err
 		}

@@ -55,7 +55,7 @@ func (p *pruning) prunePage(tx *sqlitedb.Tx) error {
 	p.more = false
 	err = tx.Query(`SELECT e.seq, e.at, e.kind, `+isNeeded+`, NOT (q.unread OR q.dead)
 		FROM bodies b JOIN entries e USING (seq) LEFT JOIN queue q USING (seq)
-		WHERE b.seq > ? ORDER BY b.seq LIMIT ?`, func(row sqlitedb.Row) error {
+		WHERE b.seq > ? ORDER BY b.seq`+limitPage, func(row sqlitedb.Row) error {
 		p.after = row.Int(0)
 		if row.Int(1) >= p.before {
 			return nil
@@ -65,7 +65,7 @@ func (p *pruning) prunePage(tx *sqlitedb.Tx) error {
 			unneeded = append(unneeded, p.after)
 		}
 		return nil
-	}, p.after, pageSize)
+	}, p.after)
 	if err != nil || len(unneeded) == 0 {
 		return err
 	}

@@ -33,7 +33,7 @@ func (r *round) run(ctx context.Context, changed <-chan struct{}) {
 	jobs := newSchedule(func(s span) ([]job, int64, error) {
 		rows, err := view(ctx, r.agent.box, func(tx *sqlitedb.Tx) ([]job, error) {
 			return collect(tx, `SELECT seq, line FROM copies WHERE carrier = ?1 AND seq > ?2 AND seq <= ?3 AND ?4 IN ('', line)
-				ORDER BY seq LIMIT ?5`, scanJob, r.url, s.after, s.upTo, s.line, pageSize)
+				ORDER BY seq`+limitPage, scanJob, r.url, s.after, s.upTo, s.line)
 		})
 		return rows, pageEnd(rows), err
 	})

@@ -59,9 +59,10 @@ func (a *Agent) work(ctx context.Context, p *place, handlers map[string]handler)
 }
 
 // loadTask finds nothing if the message has been answered since it was scheduled.
+// The "+ 0" keeps SQLite from compiling the query anew for each ticket.
 func loadTask(tx *sqlitedb.Tx, ticket int64) ([]task, error) {
 	return collect(tx, `SELECT `+recordColumns+`, q.attempts, q.unread FROM queue q CROSS JOIN entries e USING (seq) LEFT JOIN bodies b USING (seq)
-		WHERE q.ticket = ? AND q.due = 0 AND NOT q.dead`, func(row sqlitedb.Row) task {
+		WHERE q.ticket = ? + 0 AND q.due = 0 AND NOT q.dead`, func(row sqlitedb.Row) task {
 		return task{record: scanRecord(row), ticket: ticket, attempts: int(row.Int(afterRecord)), unread: row.Bool(afterRecord + 1)}
 	}, ticket)
 }
@@ -96,7 +97,7 @@ func (a *Agent) attempt(ctx context.Context, handle Handler, t task) error {
 func (a *Agent) settle(ctx context.Context, t task, verdict error) error {
 	handled := func(tx *sqlitedb.Tx) error { return markHandled(tx, t.seq) }
 	if verdict == nil {
-		return a.box.write(ctx, handled)
+		return a.box.note(ctx, handled)
 	}
 	if rejection, ok := errors.AsType[rejectionError](verdict); ok {
 		failure := ReplyError{Code: printable.Cut(rejection.code, maxReasonSize), Message: printable.Cut(rejection.message, maxReasonSize)}
