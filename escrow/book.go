@@ -143,7 +143,7 @@ func (b *book) setDeposit(d *deposit, state DepositState) {
 	b.depositCount[state]++
 	d.State, d.ticket, d.Problem = state, nil, ""
 
-	if state == DepositPaying || state == DepositRefunding {
+	if state.moving() {
 		b.moving[d.Transfer.ID] = d
 	} else {
 		delete(b.moving, d.Transfer.ID)
@@ -162,6 +162,13 @@ type header struct {
 	Rail    string         `json:"rail,omitzero"`
 	Handle  string         `json:"handle,omitzero"`
 	Memo    bool           `json:"memo,omitzero"`
+}
+
+func (h *header) require(own header) error {
+	if *h != own {
+		return because(ErrWrongJournal, "it is the %s of %s, with handle %q on %q", h.Version, h.Owner, h.Handle, h.Rail)
+	}
+	return nil
 }
 
 // event is one journal entry. Which members it has depends on its type.

@@ -58,8 +58,21 @@ func (t *Terms) openBox(key, box []byte) ([]byte, error) {
 	return content, nil
 }
 
-// vaultKey is what an escrow seals a trade's K with before it goes to disk. The
-// trade's id fixes K, so this key too seals only one thing.
-func vaultKey(escrow *keychain.Identity, trade Hash) ([]byte, error) {
-	return hkdf.Key(sha256.New, escrow.Seed(), trade[:], vaultLabel, keySize)
+// sealKey makes a trade's K fit for its holder's disk.
+func sealKey(holder *keychain.Identity, trade Hash, key []byte) ([]byte, error) {
+	return inVault(holder, trade, key, sealOnce)
+}
+
+func unsealKey(holder *keychain.Identity, trade Hash, sealed []byte) ([]byte, error) {
+	return inVault(holder, trade, sealed, openOnce)
+}
+
+// inVault works under a key for one trade. The trade's id fixes K, so this key too
+// seals only one thing.
+func inVault(holder *keychain.Identity, trade Hash, data []byte, work func(key, data []byte) ([]byte, error)) ([]byte, error) {
+	key, err := hkdf.Key(sha256.New, holder.Seed(), trade[:], vaultLabel, keySize)
+	if err != nil {
+		return nil, err
+	}
+	return work(key, data)
 }

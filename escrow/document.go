@@ -27,6 +27,13 @@ func signDocument[T any](signer *keychain.Identity, version string, body T) ([]b
 	return signed.Sign(signer, frame[T]{Version: version, Body: body}, signatureMember)
 }
 
+// journalledTerms reads terms that were verified before they were journalled.
+func journalledTerms(id Hash, raw []byte) (contract, error) {
+	var document frame[Terms]
+	err := json.Unmarshal(raw, &document)
+	return contract{Terms: document.Body, id: id, raw: raw}, err
+}
+
 // readDocument decodes a body, whose signature the caller must then verify. It
 // refuses unknown members: nobody should pay under a clause that they cannot read.
 func readDocument[T any](data []byte, version string, limit int) (T, *signed.Value, error) {

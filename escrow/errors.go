@@ -3,6 +3,7 @@ package escrow
 import (
 	"fmt"
 
+	"github.com/pillar-go/pillar/escrow/internal/journal"
 	"github.com/pillar-go/pillar/refusal"
 )
 
@@ -31,8 +32,11 @@ var (
 
 // Faults that an operator meets.
 var (
-	ErrWrongJournal = define("escrow-wrong-journal", "Use the identity, rail and handle that this journal was started with")
-	ErrCannotSettle = define("escrow-cannot-settle", "List the deposits and choose an action that fits this one's state")
+	ErrJournalLocked  = journal.ErrLocked
+	ErrJournalDamaged = journal.ErrDamaged
+	ErrJournalFailed  = journal.ErrFailed
+	ErrWrongJournal   = define("escrow-wrong-journal", "Use the identity, rail and handle that this journal was started with")
+	ErrCannotSettle   = define("escrow-cannot-settle", "List the deposits and choose an action that fits this one's state")
 )
 
 // What a [Rail] answers with. Any other error from a rail means "try again".

@@ -26,8 +26,6 @@ package escrow
 import (
 	"errors"
 	"fmt"
-
-	"github.com/go-json-experiment/json"
 )
 
 // TradeState is how far a trade has come.
@@ -57,6 +55,8 @@ const (
 	DepositRefunded  DepositState = "refunded"
 	DepositKept      DepositState = "kept"
 )
+
+func (s DepositState) moving() bool { return s == DepositPaying || s == DepositRefunding }
 
 type eventType string
 
@@ -111,12 +111,11 @@ func (b *book) apply(e *event) (err error) {
 }
 
 func (b *book) offer(e *event) error {
-	var document frame[Terms]
-	if err := json.Unmarshal(e.Terms, &document); err != nil {
-		return err
+	c, err := journalledTerms(e.Trade, e.Terms)
+	if err == nil {
+		b.setTrade(&trade{contract: c, sealedKey: e.SealedKey}, TradeOffered)
 	}
-	b.setTrade(&trade{contract: contract{Terms: document.Body, id: e.Trade, raw: e.Terms}, sealedKey: e.SealedKey}, TradeOffered)
-	return nil
+	return err
 }
 
 func (b *book) moveTrade(e *event, t *trade) error {
@@ -185,7 +184,7 @@ func (b *book) receive(e *event, t *trade) error {
 
 func (b *book) moveDeposit(e *event, d *deposit) error {
 	paying, refunding, held := d.State == DepositPaying, d.State == DepositRefunding, d.State == DepositHeld
-	moving, inFlight := paying || refunding, d.ticket != nil
+	moving, inFlight := d.State.moving(), d.ticket != nil
 	if e.Refund.Cmp(d.Transfer.Amount) > 0 {
 		return errNotAllowed
 	}

@@ -80,7 +80,9 @@ func (c *Client) call(ctx context.Context, result any, method string, params []a
 		return err
 	case reply.Error != nil:
 		return reply.Error
-	case result == nil && reply.Result != nil:
+	case reply.Result == nil:
+		return errors.New("the reply has no result")
+	case result == nil:
 		return nil
 	}
 	return json.Unmarshal(reply.Result, result)

@@ -1,0 +1,254 @@
+package escrow_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pillar-go/pillar/escrow"
+)
+
+// tripwire kills a process at one point, such as "after rail Send #1". With no
+// target it only notes the points that are passed.
+type tripwire struct {
+	target string
+
+	mu     sync.Mutex
+	counts map[string]int
+	passed []string
+	dead   bool
+}
+
+func (w *tripwire) Trips(point string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.counts == nil {
+		w.counts = map[string]int{}
+	}
+	w.counts[point]++
+	point = fmt.Sprintf("%s #%d", point, w.counts[point])
+	w.passed = append(w.passed, point)
+	w.dead = w.dead || point == w.target
+	return w.dead
+}
+
+func (w *tripwire) Dead() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.dead
+}
+
+var errDead = errors.New("the process is dead")
+
+// mortalRail makes no call, and shows no result, past the tripwire.
+type mortalRail struct {
+	escrow.Rail
+	wire *tripwire
+}
+
+func (r mortalRail) call(name string, call func() error) error {
+	if r.wire.Trips("before rail " + name) {
+		return errDead
+	}
+	err := call()
+	if r.wire.Trips("after rail " + name) {
+		return errDead
+	}
+	return err
+}
+
+func (r mortalRail) Head(ctx context.Context) (head uint64, err error) {
+	err = r.call("Head", func() error { head, err = r.Rail.Head(ctx); return err })
+	return head, err
+}
+
+// Scan counts a call that finds nothing apart, so that the others keep their numbers.
+func (r mortalRail) Scan(ctx context.Context, after uint64) ([]escrow.Transfer, uint64, error) {
+	transfers, next, err := r.Rail.Scan(ctx, after) // It only reads, so its place does not matter.
+	name := "Scan"
+	if len(transfers) == 0 {
+		name = "idle Scan"
+	}
+	return transfers, next, r.call(name, func() error { return err })
+}
+
+func (r mortalRail) Prepare(ctx context.Context, order escrow.Order, open []escrow.Ticket) (ticket escrow.Ticket, err error) {
+	err = r.call("Prepare", func() error { ticket, err = r.Rail.Prepare(ctx, order, open); return err })
+	return ticket, err
+}
+
+func (r mortalRail) Send(ctx context.Context, ticket escrow.Ticket) error {
+	return r.call("Send", func() error { return r.Rail.Send(ctx, ticket) })
+}
+
+func (r mortalRail) Resolve(ctx context.Context, ticket escrow.Ticket) (outcome escrow.Outcome, err error) {
+	err = r.call("Resolve", func() error { outcome, err = r.Rail.Resolve(ctx, ticket); return err })
+	return outcome, err
+}
+
+// survive runs a story while the service dies at the tripwire and is started again.
+func (w *world) survive(wire *tripwire, story func()) {
+	w.serveUntil(wire)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		story()
+	}()
+	restarted := false
+	w.until(func() bool {
+		if wire.Dead() && !restarted {
+			restarted = true
+			w.serve()
+		}
+		select {
+		case <-ended:
+			stats := w.service.Stats()
+			return stats.Untold+stats.Deposits[escrow.DepositRefunding] == 0 && wire.Dead() == restarted
+		default:
+			return false
+		}
+	})
+}
+
+func settlesOnce(w *world, wire *tripwire) {
+	w.openSeller()
+	w.openBuyer()
+	listing := w.listing()
+	w.survive(wire, func() { w.trade(listing) })
+
+	w.serve()
+	require.NoError(w.tb, w.service.Reconcile(w.tb.Context()))
+	assert.Equal(w.tb, escrow.DepositPaidOut, w.untilStill(1)[0].State)
+	assert.EqualValues(w.tb, price-fee, w.gained(w.alice), "exactly one payout")
+	if w.exact {
+		assert.EqualValues(w.tb, -price-fee, w.gained(w.bob))
+		assert.Zero(w.tb, w.gained(w.eve))
+	} else if w.asset != "native" {
+		assert.EqualValues(w.tb, -price, w.gained(w.bob))
+		assert.EqualValues(w.tb, fee, w.gained(w.eve))
+	}
+}
+
+func refundsOnce(w *world, wire *tripwire) {
+	w.alice.handle = w.unpayable()
+	w.openSeller()
+	w.openBuyer()
+	sold, bought := w.sell(w.listing()), w.buy(w.want())
+	w.survive(wire, func() {
+		_, err := bought()
+		assert.ErrorIs(w.tb, err, escrow.ErrCancelled)
+		_, err = sold()
+		assert.ErrorIs(w.tb, err, escrow.ErrCancelled)
+	})
+
+	w.serve()
+	require.NoError(w.tb, w.service.Reconcile(w.tb.Context()))
+	assert.Equal(w.tb, escrow.DepositRefunded, w.untilStill(1)[0].State)
+	if w.exact {
+		assert.EqualValues(w.tb, -2*fee, w.gained(w.bob), "exactly one refund")
+		assert.Zero(w.tb, w.gained(w.eve))
+	} else {
+		assert.EqualValues(w.tb, -fee, w.gained(w.bob), "exactly one refund")
+		assert.EqualValues(w.tb, fee, w.gained(w.eve))
+	}
+}
+
+// crashEverywhere plays a story once to learn its points, and then once for each.
+func crashEverywhere(t *testing.T, play func(*testing.T, *tripwire)) {
+	scout := new(tripwire)
+	play(t, scout)
+	require.Subset(t, scout.passed, []string{"before journal started #1", "after journal prepared #1", "after rail Send #1", "after journal told #1"})
+	for _, point := range scout.passed {
+		first := strings.HasSuffix(point, " #1")
+		if !first && (strings.Contains(point, "idle") || testing.Short()) {
+			continue
+		}
+		t.Run(point, func(t *testing.T) {
+			wire := &tripwire{target: point}
+			play(t, wire)
+			// How often the service polls and tells depends on the scheduler.
+			assert.True(t, wire.Dead() || !first, "the point was not reached")
+		})
+	}
+}
+
+func TestTheServiceDiesAtEveryPoint(t *testing.T) {
+	for name, story := range map[string]func(*world, *tripwire){"payout": settlesOnce, "refund": refundsOnce} {
+		t.Run(name+" on the ledger", func(t *testing.T) {
+			crashEverywhere(t, func(t *testing.T, wire *tripwire) {
+				onLedger(t, func(_ *testing.T, w *world) { story(w, wire) })
+			})
+		})
+		t.Run(name+" in a token", func(t *testing.T) {
+			if testing.Short() {
+				t.Skip("the ledger covers this under -short")
+			}
+			crashEverywhere(t, func(t *testing.T, wire *tripwire) { story(newWorld(t, chainBank(t, true)), wire) })
+		})
+	}
+}
+
+func TestTheBuyerDiesAtEveryRailCall(t *testing.T) {
+	for _, call := range []string{"Prepare", "Send", "Resolve"} {
+		for _, point := range []string{"before rail " + call + " #1", "after rail " + call + " #1"} {
+			t.Run(point, func(t *testing.T) {
+				onLedger(t, func(t *testing.T, w *world) {
+					sound, wire := w.bob.rail, &tripwire{target: point}
+					w.bob.rail = mortalRail{sound, wire}
+					w.start()
+					sold := w.sell(w.listing())
+					_, err := w.buyer.Buy(w.within(time.Minute), w.want())
+					require.Error(t, err)
+					require.True(t, wire.Dead())
+
+					w.bob.rail = sound
+					w.openBuyer()
+					assert.Equal(t, goods, must(w.buy(w.want())()).Content)
+					assert.True(t, must(sold()).Settled())
+					w.untilStill(1)
+					assert.EqualValues(t, -price-fee, w.gained(w.bob), "exactly one payment")
+				})
+			})
+		}
+	}
+}
+
+func TestAPurchaseIsReturnedUntilItIsDone(t *testing.T) {
+	onLedger(t, func(t *testing.T, w *world) {
+		w.start()
+		first := w.trade(w.listing())
+		w.stop()
+		time.Sleep(48 * time.Hour)
+
+		w.openBuyer()
+		again := must(w.buy(w.want())())
+		assert.Equal(t, first, again, "neither the escrow nor the expiry matters any more")
+		require.NoError(t, w.buyer.Done(again))
+		w.openBuyer()
+		_, err := w.buy(w.want())()
+		assert.ErrorIs(t, err, escrow.ErrNoOffer)
+	})
+}
+
+func TestASellerResumesItsOffer(t *testing.T) {
+	onLedger(t, func(t *testing.T, w *world) {
+		w.start()
+		_, err := w.seller.Sell(w.within(time.Minute), w.listing())
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		w.openSeller()
+		w.trade(w.listing())
+		synctest.Wait()
+		assert.Len(t, w.service.Report().Trades, 1)
+
+		w.trade(w.listing())
+		assert.Equal(t, 2, w.service.Stats().Trades[escrow.TradeSettled], "a finished sale is not resumed")
+	})
+}
