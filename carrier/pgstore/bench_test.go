@@ -24,8 +24,10 @@ import (
 	"github.com/pillar-go/pillar/keychain"
 )
 
+func payloadOf(size int) []byte { return []byte(`"` + strings.Repeat("x", size-2) + `"`) }
+
 // payload makes an envelope of about 1.2 KB.
-var payload = []byte(`"` + strings.Repeat("x", 254) + `"`)
+var payload = payloadOf(256)
 
 func identities(b *testing.B, role string, count int) []*keychain.Identity {
 	ids := make([]*keychain.Identity, count)
