@@ -12,15 +12,22 @@ import (
 	"github.com/pillar-go/pillar/internal/retry"
 )
 
-// subscribe takes a connection out of the pool for good, and listens on it.
+// subscribe listens on a new connection. One from the pool would have to queue behind
+// the reads, and might hand its notifications to the pool's owner.
 func (s *Store) subscribe(ctx context.Context) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	pooled, err := s.pool.Acquire(ctx)
+	config := s.pool.Config() // A copy.
+	if config.BeforeConnect != nil {
+		if err := config.BeforeConnect(ctx, config.ConnConfig); err != nil {
+			return nil, err
+		}
+	}
+	config.ConnConfig.OnNotification = nil
+	conn, err := pgx.ConnectConfig(ctx, config.ConnConfig)
 	if err != nil {
 		return nil, err
 	}
-	conn := pooled.Hijack()
 	if _, err := conn.Exec(ctx, "LISTEN "+s.channel); err != nil {
 		_ = conn.Close(ctx) // The first error says more.
 		return nil, err
@@ -71,9 +78,6 @@ func (s *Store) relayNext(conn *pgx.Conn) error {
 		return conn.Ping(answer)
 	case err != nil:
 		return err
-	case notification == nil:
-		s.watchers.WakeAll() // The pool's own OnNotification took it.
-		return nil
 	}
 	for text := range strings.FieldsSeq(notification.Payload) {
 		if inbox, err := uuid.Parse(text); err == nil {

@@ -49,8 +49,8 @@ type Store struct {
 	closed   context.Context
 	close    context.CancelFunc
 	listener sync.WaitGroup
-	// failed is set while the last write has failed.
-	failed atomic.Bool
+	// failedSize is that of an envelope whose commit failed, until one is stored.
+	failedSize atomic.Int64
 }
 
 var _ carrier.Store = (*Store)(nil)
@@ -80,8 +80,8 @@ func Open(ctx context.Context, url string, config Config) (*Store, error) {
 }
 
 // New sets the tables up through the caller's pool, which [Store.Close] leaves open.
-// The store listens on one more connection, which does not count against the pool's
-// size.
+// The store listens on a connection of its own, made with the pool's settings and its
+// BeforeConnect.
 func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error) {
 	s := &Store{pool: pool, timeout: config.timeout(), logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
 	if err := s.migrate(ctx); err != nil {
@@ -138,14 +138,22 @@ const readQuery = `
 
 // Read implements [carrier.Store].
 func (s *Store) Read(ctx context.Context, span carrier.Span) (rows []carrier.Row, err error) {
-	err = s.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		found, err := conn.Query(ctx, readQuery, uuidOf(inboxKeyOf(span.Inbox)), span.After, span.MaxRows, max(span.MaxBytes, 1))
-		if err == nil {
-			rows, err = pgx.CollectRows(found, pgx.RowToStructByPos[carrier.Row])
+	// What cuts the listener, and so wakes every poll, tends to cut the pool's
+	// connections too. The pool learns that only by using them, one at a time.
+	for tries := int32(0); ; tries++ {
+		cut := false
+		err = s.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+			found, err := conn.Query(ctx, readQuery, uuidOf(inboxKeyOf(span.Inbox)), span.After, span.MaxRows, max(span.MaxBytes, 1))
+			if err == nil {
+				rows, err = pgx.CollectRows(found, pgx.RowToStructByPos[carrier.Row])
+			}
+			cut = err != nil && conn.IsClosed() && ctx.Err() == nil
+			return err
+		})
+		if !cut || tries >= s.pool.Stat().MaxConns() {
+			return rows, err
 		}
-		return err
-	})
-	return rows, err
+	}
 }
 
 // Watch implements [carrier.Store].
@@ -158,19 +166,17 @@ func (s *Store) Salt() []byte { return s.salt }
 
 // Status implements [carrier.Store].
 func (s *Store) Status(ctx context.Context) (status carrier.StoreStatus, err error) {
-	if s.failed.Load() {
-		// A balancer sends no mail to an unhealthy carrier, so try a write here.
-		if err := s.write(ctx, new(int64), "UPDATE pillar_totals SET last_seq = last_seq + 1 RETURNING last_seq"); err != nil {
-			return status, err
-		}
+	if err := s.retryFailed(ctx); err != nil {
+		return status, err
 	}
-	var readOnly bool
 	err = s.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		const query = "SELECT envelopes, bytes, current_setting('transaction_read_only')::boolean FROM pillar_totals"
-		return conn.QueryRow(ctx, query).Scan(&status.Envelopes, &status.Bytes, &readOnly)
+		var readOnly bool
+		if err := conn.QueryRow(ctx, query).Scan(&status.Envelopes, &status.Bytes, &readOnly); err != nil || !readOnly {
+			return err
+		}
+		// After a failover, only a new connection finds the new primary.
+		return errors.Join(errors.New("the database is read-only"), conn.Close(ctx))
 	})
-	if readOnly {
-		return status, errors.New("the database is read-only")
-	}
 	return status, err
 }

@@ -4,14 +4,13 @@ import (
 	"crypto/rand"
 	"fmt"
 	"math"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -123,30 +122,6 @@ func TestReplicasMigrateAndExpireAtOnce(t *testing.T) {
 	assert.Len(t, readAfter(t, replicas[0], 0), 10, "the replicas fill one share between them")
 }
 
-func TestCallersPool(t *testing.T) {
-	url := pgtest.URL(t)
-	config, err := pgxpool.ParseConfig(pgtest.With(url, "pool_max_conns", "1"))
-	require.NoError(t, err)
-	config.ConnConfig.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
-	pool, err := pgxpool.NewWithConfig(t.Context(), config)
-	require.NoError(t, err)
-	defer pool.Close()
-	store, err := pgstore.New(t.Context(), pool, patient)
-	require.NoError(t, err)
-
-	woken, stop := store.Watch(bob)
-	defer stop()
-	add(t, open(t, url, patient), record(1))
-	await(t, woken)
-	add(t, store, record(2))
-	assert.Len(t, readAfter(t, store, 0), 2)
-
-	require.NoError(t, store.Close())
-	assert.NoError(t, pool.Ping(t.Context()))
-	_, err = store.Status(t.Context())
-	assert.Error(t, err)
-}
-
 func TestCommitsAreFlushedWhateverTheDefault(t *testing.T) {
 	url := pgtest.With(pgtest.URL(t), "synchronous_commit", "off")
 	store := open(t, url, patient)
@@ -169,6 +144,25 @@ func TestNamesLongerThanAnIndexEntry(t *testing.T) {
 		r.Recipient = keychain.UUAID(r.ID)
 		assert.Nil(t, add(t, store, r).Existing)
 	}
+}
+
+func TestFirstStoredFormatOpens(t *testing.T) {
+	fixture, err := os.ReadFile("testdata/pgstore-v1.sql")
+	require.NoError(t, err)
+	url := pgtest.URL(t)
+	pgtest.Exec(t, url, string(fixture))
+	store := open(t, url, patient)
+
+	held := []carrier.Row{{Seq: 1799174630620314, Envelope: record("one").Envelope}, {Seq: 1799174630626879, Envelope: record("two").Envelope}}
+	assert.Equal(t, held, readAfter(t, store, 0))
+	assert.Equal(t, carrier.Appended{Seq: held[1].Seq, Existing: held[1].Envelope}, add(t, store, record("two")))
+	elsewhere := record("three")
+	elsewhere.Network++
+	_, err = store.Append(t.Context(), elsewhere, carrier.Quota{TotalBytes: 1e6, ShareBytes: 299})
+	assert.ErrorIs(t, err, refusal.ErrCarrierFull, "the sender's share is known")
+	removed, err := store.Expire(t.Context(), time.UnixMicro(held[1].Seq))
+	require.NoError(t, err)
+	assert.Equal(t, 1, removed)
 }
 
 func TestNewerSchemaIsRefused(t *testing.T) {

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -24,22 +25,45 @@ const (
 // diskFull is PostgreSQL's error code.
 const diskFull = "53100"
 
-// write commits a statement that gives one value, in one round trip. Whatever the
-// database's default isolation, the statement sees all that was committed while it
-// waited for the lock.
-func (s *Store) write(ctx context.Context, result any, statement string, args ...any) error {
+// write commits the statements that fill queues, in one round trip. Whatever the
+// database's default isolation, each sees all that was committed while it waited for
+// the lock.
+func (s *Store) write(ctx context.Context, fill func(*pgx.Batch)) error {
 	var transaction pgx.Batch
 	transaction.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-	transaction.Queue(statement, args...).QueryRow(func(row pgx.Row) error { return row.Scan(result) })
+	fill(&transaction)
 	transaction.Queue("COMMIT")
 	err := s.use(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return conn.SendBatch(ctx, &transaction).Close()
 	})
-	if ctx.Err() == nil {
-		s.failed.Store(err != nil)
-	}
 	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && refused.Code == diskFull {
 		return refusal.ErrCarrierFull.WithCause(err)
+	}
+	return err
+}
+
+// call commits a statement that gives one value.
+func (s *Store) call(ctx context.Context, result any, statement string, args ...any) error {
+	return s.write(ctx, func(transaction *pgx.Batch) {
+		transaction.Queue(statement, args...).QueryRow(func(row pgx.Row) error { return row.Scan(result) })
+	})
+}
+
+// retryFailed stores and removes a row as large as the one that last failed. A
+// balancer sends no mail to an unhealthy carrier, so mail cannot show that it is well
+// again. Nor can a mere update, which works on a full disk.
+func (s *Store) retryFailed(ctx context.Context) error {
+	size := s.failedSize.Load()
+	if size == 0 {
+		return nil
+	}
+	err := s.write(ctx, func(transaction *pgx.Batch) {
+		transaction.Queue("UPDATE pillar_totals SET last_seq = last_seq + 1")
+		transaction.Queue("INSERT INTO pillar_envelopes VALUES (0, 0, 0, 0, gen_random_uuid(), '', repeat('x', $1)::bytea)", size)
+		transaction.Queue("DELETE FROM pillar_envelopes WHERE key = ''")
+	})
+	if err == nil {
+		s.failedSize.CompareAndSwap(size, 0)
 	}
 	return err
 }
@@ -103,7 +127,7 @@ func (s *Store) commit(group []*appending) {
 
 func (s *Store) insert(group []*appending) error {
 	var seqs []int64
-	err := s.write(context.Background(), &seqs, "SELECT pillar_append($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+	err := s.call(context.Background(), &seqs, "SELECT pillar_append($1, $2, $3, $4, $5, $6, $7, $8, $9)",
 		s.channel, time.Now().UnixMicro(),
 		column(group, func(a *appending) int64 { return a.holder }),
 		column(group, func(a *appending) int64 { return a.Network }),
@@ -113,10 +137,12 @@ func (s *Store) insert(group []*appending) error {
 		column(group, func(a *appending) int64 { return a.quota.TotalBytes }),
 		column(group, func(a *appending) int64 { return a.quota.ShareBytes }))
 	if err != nil {
+		s.failedSize.Store(slices.Max(column(group, func(a *appending) int64 { return int64(len(a.Envelope)) })))
 		return err
 	}
 	for i, a := range group {
 		if a.seq = seqs[i]; a.seq != 0 {
+			s.failedSize.Store(0)
 			s.watchers.Wake(a.inbox) // This replica's polls need not depend on its listener.
 		}
 	}
@@ -136,7 +162,7 @@ func column[T any](group []*appending, value func(*appending) T) []T {
 func (s *Store) Expire(ctx context.Context, before time.Time) (int, error) {
 	total := 0
 	for removed := -1; removed != 0; total += removed {
-		err := s.write(ctx, &removed, "SELECT pillar_expire($1, $2, $3)", before.UnixMicro(), expireRows, transactionBytes)
+		err := s.call(ctx, &removed, "SELECT pillar_expire($1, $2, $3)", before.UnixMicro(), expireRows, transactionBytes)
 		if err != nil {
 			return total, err
 		}
