@@ -71,7 +71,8 @@ func (s *Server) register(tx *sqlitedb.Tx, c *change) error {
 		if err := s.addDevice(tx, c, id); err != nil {
 			return err
 		}
-		if token := c.tokens[uuaid]; token != nil {
+		// An identity's devices share one token, so none may cut another's short.
+		if token := c.tokens[uuaid]; token != nil && !token.NotAfter().Before(tokenEnds) {
 			if err := setToken(tx, id, token, tokenEnds.Before(c.now)); err != nil {
 				return err
 			}

@@ -220,7 +220,7 @@ func TestAFailedPushKeepsItsCountAndDelaysNoOtherDevice(t *testing.T) {
 
 func TestARestartNeitherRepeatsAPushNorLosesOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, func(config *push.ServerConfig) { config.Path = filepath.Join(t.TempDir(), "push.db") }).run()
+		r := newRig(t, onDisk(t)).run()
 		r.register(r.registration("phone"))
 		first := r.seal(0)
 		r.deliver(first, r.a)

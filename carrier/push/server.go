@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -38,7 +39,8 @@ type Server struct {
 	envelopes, pushes, dryRuns, pushFailures, deadTokens, readFailures atomic.Int64
 }
 
-// NewServer opens the relay's file, creating it if need be.
+// NewServer opens the relay's file, creating it if need be. It refuses one whose
+// current poll tokens are for another identity.
 func NewServer(config ServerConfig) (*Server, error) {
 	config, err := config.complete()
 	if err != nil {
@@ -60,6 +62,9 @@ func NewServer(config ServerConfig) (*Server, error) {
 	}
 	if s.service, err = service.Open(config.Path, schema, config.Logger); err != nil {
 		return nil, err
+	}
+	if err := s.service.DB.Read(context.Background(), s.checkKey); err != nil {
+		return nil, errors.Join(fmt.Errorf("push: %w", err), s.Close())
 	}
 	s.clients = clientaddr.New(config.TrustedProxies, s.service.Logger)
 	s.routes = s.service.Routes(map[string]service.Route{

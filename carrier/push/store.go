@@ -2,8 +2,10 @@ package push
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/pillar-go/pillar/delegation"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 )
 
@@ -11,6 +13,10 @@ const (
 	// rememberMail is how long an envelope is known again. It outlasts a carrier's
 	// usual 14 days, so one that comes back after an outage brings nothing twice.
 	rememberMail = 15 * day
+	// maxRemembered bounds that for one identity, since a carrier can invent mail. The
+	// surplus is dropped once in trimEvery envelopes.
+	maxRemembered = 10_000
+	trimEvery     = 1000
 	// keepIdle is how long an identity is kept once it has no current poll token
 	// and has stopped registering.
 	keepIdle = 30 * day
@@ -91,6 +97,24 @@ func forgetOld(tx *sqlitedb.Tx) error {
 		return err
 	}
 	return tx.Exec("DELETE FROM seen WHERE at < ?", now.Add(-rememberMail).UnixMilli())
+}
+
+func forgetSurplus(tx *sqlitedb.Tx, identity int64) error {
+	return tx.Exec(`DELETE FROM seen WHERE identity = ?1 AND digest IN
+		(SELECT digest FROM seen WHERE identity = ?1 ORDER BY at DESC LIMIT -1 OFFSET ?2)`, identity, maxRemembered)
+}
+
+// checkKey refuses a file whose poll tokens name another key: the relay would look
+// well, and every carrier would refuse it.
+func (s *Server) checkKey(tx *sqlitedb.Tx) error {
+	return tx.Query("SELECT poll_token FROM identities WHERE token_ends >= ? LIMIT 1", func(row sqlitedb.Row) error {
+		token, err := delegation.Parse(row.Bytes(0))
+		if err == nil && token.Delegate().PublicKey != s.config.Identity.PublicKey() {
+			err = fmt.Errorf("the poll tokens in %s are for the relay key %s; start with that key, or with a new file if it is lost",
+				s.config.Path, token.Delegate().PublicKey)
+		}
+		return err
+	}, time.Now().UnixMilli())
 }
 
 func (s *Server) totals(ctx context.Context) (registrations, pollTokens int64, err error) {

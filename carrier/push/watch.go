@@ -41,6 +41,8 @@ type watcher struct {
 	// caughtUp is set once the inbox has been read to its end. All that comes
 	// after that is new, whatever its sender's clock says.
 	caughtUp bool
+	// untilTrim counts envelopes down. It starts at 0, so no restart puts a trim off.
+	untilTrim int
 }
 
 func (w *watcher) run(ctx context.Context) error {
@@ -146,7 +148,11 @@ func (w *watcher) countNew(tx *sqlitedb.Tx, page []carrier.Mail) (fresh int64, e
 			fresh++
 		}
 	}
-	return fresh, nil
+	if w.untilTrim -= len(page); w.untilTrim >= 0 {
+		return fresh, nil
+	}
+	w.untilTrim = trimEvery
+	return fresh, forgetSurplus(tx, w.identity)
 }
 
 func digest(env *envelope.Envelope) int64 {

@@ -87,6 +87,9 @@ func (o *options) run(ctx context.Context, home mailbox.Home, logger *slog.Logge
 		return err
 	}
 	defer store.Close()
+	if config.Admit != nil && o.config.Directory != "" {
+		return errors.New("a seed with --allow would fail every probe of --announce, since probes come from new identities")
+	}
 	config.Seed = &carrier.SeedConfig{Identity: id, URL: cmp.Or(o.publicURL, "http://"+listener.Addr().String())}
 	o.config.Carrier = config
 	o.config.OnGrant = func(_ context.Context, grant *tier.Grant) error { return keepGrant(home, grant, logger) }

@@ -64,7 +64,10 @@ func TestASeedAnnouncesItselfAndShowsItsStatus(t *testing.T) {
 	require.NoError(t, json.Unmarshal(output, &status))
 	assert.Equal(t, []string{seed.URL, "alice", "eu"}, []string{status.URL, status.Operator, status.Region})
 
+	allowed := filepath.Join(t.TempDir(), "allowed")
+	require.NoError(t, os.WriteFile(allowed, []byte(status.UUAID), 0o600))
 	for want, cmd := range map[string]*exec.Cmd{
+		"fail every probe":       command(t.TempDir(), "--announce", host.URL, "--allow", allowed),
 		"its own --home":         command(home, "--announce", host.URL, "--db", "second.db"),
 		"needs --announce":       command(home, "--status"),
 		"no-identity: ":          command(t.TempDir(), "--status", "--announce", host.URL),
