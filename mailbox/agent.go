@@ -65,8 +65,8 @@ type AgentConfig struct {
 	Identity *keychain.Identity
 	// Mailbox belongs for good to the first identity that uses it.
 	Mailbox *Mailbox
-	// Client has to have the same identity. Without one the agent can read its
-	// mailbox, but neither send nor fetch.
+	// Client has to have the same identity. Without one, or a [Transport], the agent
+	// can read its mailbox, but neither send nor fetch.
 	Client *carrier.Client
 	// Blobs has to have the same identity. Without brokers the agent sends no blob,
 	// and leaves those that it receives [Unfetched].
@@ -94,6 +94,7 @@ type Agent struct {
 	vault      vault
 	carriers   []string
 	couriers   []*courier
+	direct     *directCourier
 	blobs      *blob.Client
 	brokers    []string
 	// owned is what OpenHome opened for this agent.
@@ -211,13 +212,14 @@ func (a *Agent) goOnline() error {
 	switch {
 	case a.closing.begun():
 		return ErrClosed
-	case a.client == nil:
+	case a.client == nil && a.direct == nil:
 		return ErrNoCarriers
 	case !a.couriersStarted:
 		a.couriersStarted = true
 		for _, c := range a.couriers {
 			a.delivering.Go(func() { c.run(a.closed) })
 		}
+		a.delivering.Go(func() { a.direct.run(a.closed) })
 		a.delivering.Go(func() { a.carryBlobs(a.closed, a.closing, true) })
 	}
 	return nil

@@ -108,7 +108,7 @@ func (a *Agent) takeReply(ctx context.Context, reply *Message) (*Message, error)
 }
 
 func (a *Agent) noReply(id string, p Progress, cause error) error {
-	trouble := a.readTrouble()
+	trouble := cmp.Or(a.readTrouble(), a.direct.trouble(id))
 	if failures := a.courierFailuresIfAllDown(); !p.Sent && len(failures) > 0 {
 		trouble = mostTelling(failures)
 	}

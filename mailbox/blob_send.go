@@ -187,7 +187,7 @@ func (a *Agent) queueRef(tx *sqlitedb.Tx, seq int64, env *envelope.Envelope) err
 	if err := tx.Exec(`REPLACE INTO resealed VALUES (?, ?)`, seq, env.Bytes()); err != nil {
 		return err
 	}
-	for _, url := range a.carriers {
+	for _, url := range a.routes() {
 		if err := tx.Exec(`INSERT OR IGNORE INTO copies VALUES (?, ?, ?)`, url, seq, env.ID()); err != nil {
 			return err
 		}

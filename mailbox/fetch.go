@@ -45,6 +45,9 @@ func (a *Agent) drain(ctx context.Context) (Fetched, error) {
 	if err != nil {
 		return Fetched{}, err
 	}
+	if a.client == nil {
+		return r.total, nil
+	}
 	err = a.client.Drain(ctx, config)
 	switch {
 	case r.storeErr != nil:
@@ -76,7 +79,9 @@ func (a *Agent) listen() (stop func(), err error) {
 	if a.listeners++; a.listeners == 1 {
 		ctx, cancel := context.WithCancel(a.closing)
 		a.stopPolling = cancel
-		a.polling.Go(func() { a.poll(ctx) })
+		if a.client != nil {
+			a.polling.Go(func() { a.poll(ctx) })
+		}
 		a.polling.Go(func() { a.carryBlobs(ctx, ctx, false) })
 	}
 	return func() {

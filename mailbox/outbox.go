@@ -125,7 +125,7 @@ func (a *Agent) deliver(ctx context.Context, url string, p *parcel) error {
 			return err
 		}
 	}
-	_, err = a.client.DeliverTo(ctx, url, env)
+	err = a.handOver(ctx, url, p.peer, env)
 	if errors.Is(err, refusal.ErrEnvelopeIDConflict) {
 		return nil // An id is used twice only for the same mail, so that had arrived.
 	}

@@ -29,14 +29,18 @@ type delivery struct {
 	err      error
 }
 
-func (r *round) run(ctx context.Context, changed <-chan struct{}) {
-	jobs := newSchedule(func(s span) ([]job, int64, error) {
-		rows, err := view(ctx, r.agent.box, func(tx *sqlitedb.Tx) ([]job, error) {
+func (a *Agent) scheduleCopies(ctx context.Context, url string) *schedule {
+	return newSchedule(func(s span) ([]job, int64, error) {
+		rows, err := view(ctx, a.box, func(tx *sqlitedb.Tx) ([]job, error) {
 			return collect(tx, `SELECT seq, line FROM copies WHERE carrier = ?1 AND seq > ?2 AND seq <= ?3 AND ?4 IN ('', line)
-				ORDER BY seq`+limitPage, scanJob, r.url, s.after, s.upTo, s.line)
+				ORDER BY seq`+limitPage, scanJob, url, s.after, s.upTo, s.line)
 		})
 		return rows, pageEnd(rows), err
 	})
+}
+
+func (r *round) run(ctx context.Context, changed <-chan struct{}) {
+	jobs := r.agent.scheduleCopies(ctx, r.url)
 	for {
 		for r.err == nil && r.flying < r.window && r.startNext(ctx, jobs) {
 		}
@@ -78,7 +82,7 @@ func (r *round) startNext(ctx context.Context, jobs *schedule) bool {
 
 func (r *round) carry(ctx context.Context, j job) {
 	a := r.agent
-	p, err := view(ctx, a.box, func(tx *sqlitedb.Tx) (*parcel, error) { return loadParcel(tx, r.url, j.position) })
+	p, err := a.loadAfterHeadStart(ctx, r.url, j.position)
 	var verdict error
 	if p != nil && err == nil {
 		if verdict = a.deliver(ctx, r.url, p); !isFinal(verdict) {

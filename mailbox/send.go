@@ -134,7 +134,7 @@ func (a *Agent) seal(d draft) (*outgoing, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := a.client.CheckSize(env); err != nil {
+	if err := a.checkSize(env); err != nil {
 		return a.sealAsBlob(d, plaintext, err)
 	}
 	mail := &outgoing{line: d.line, record: record{
@@ -176,7 +176,7 @@ func (a *Agent) enqueue(tx *sqlitedb.Tx, mail *outgoing) (added bool, err error)
 	if added, err := ledger.append(&mail.record); !added || err != nil {
 		return false, err
 	}
-	for _, url := range a.carriers {
+	for _, url := range a.routes() {
 		if err := tx.Exec(`INSERT INTO copies VALUES (?, ?, ?)`, url, mail.seq, mail.line); err != nil {
 			return false, err
 		}
@@ -198,9 +198,10 @@ func (a *Agent) awaitAcceptance(ctx context.Context, mail *outgoing) error {
 	defer stop()
 	failed, stop := a.box.signals.Watch(topicCarriers)
 	defer stop()
+	a.direct.kick(mail.line)
 	for mayKick := true; ; {
 		// The couriers are asked first: one that had failed by then has not sent it since.
-		failures := a.courierFailures()
+		failures := a.failuresOn(mail.line)
 		status, err := view(context.WithoutCancel(ctx), a.box, func(tx *sqlitedb.Tx) (sendStatus, error) {
 			return readSendStatus(tx, mail.seq)
 		})
