@@ -4,7 +4,6 @@
 package e2e
 
 import (
-	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
@@ -43,7 +42,11 @@ func Encrypt(to keychain.PublicKey, plaintext []byte, label string) (Box, error)
 
 	var shared [32]byte
 	box.EphemeralKey, shared = recipient.Exchange(secret)
-	aead, err := newCipher(shared[:], box.EphemeralKey, recipient.Montgomery())
+	key, err := deriveKey(shared[:], box.EphemeralKey, recipient.Montgomery())
+	if err != nil {
+		return Box{}, err
+	}
+	aead, err := aesgcm.New(key[:])
 	if err != nil {
 		return Box{}, err
 	}
@@ -54,11 +57,31 @@ func Encrypt(to keychain.PublicKey, plaintext []byte, label string) (Box, error)
 // Decrypt opens a box that was sealed to id under label. Any other box gives
 // [refusal.ErrDecryptFailed].
 func Decrypt(id *keychain.Identity, box Box, label string) ([]byte, error) {
-	shared, err := id.SharedSecret(box.EphemeralKey)
+	key, err := box.key(id)
 	if err != nil {
-		return nil, refusal.ErrDecryptFailed.WithCause(err)
+		return nil, err
 	}
-	aead, err := newCipher(shared, box.EphemeralKey, edkey.Strict(id.PublicKey()).Montgomery())
+	return DecryptWithKey(key, box, label)
+}
+
+// DiscloseKey returns the key of a box that [Decrypt] opens, for someone who is to
+// read just that box.
+func DiscloseKey(id *keychain.Identity, box Box, label string) ([32]byte, error) {
+	key, err := box.key(id)
+	if err != nil {
+		return [32]byte{}, err
+	}
+	// A box that does not open may have borrowed its ephemeral key from another,
+	// whose key this would then be.
+	if _, err := DecryptWithKey(key, box, label); err != nil {
+		return [32]byte{}, err
+	}
+	return key, nil
+}
+
+// DecryptWithKey is [Decrypt] for one who was given the result of [DiscloseKey].
+func DecryptWithKey(key [32]byte, box Box, label string) ([]byte, error) {
+	aead, err := aesgcm.New(key[:])
 	if err != nil {
 		return nil, err
 	}
@@ -69,10 +92,18 @@ func Decrypt(id *keychain.Identity, box Box, label string) ([]byte, error) {
 	return plaintext, nil
 }
 
-func newCipher(shared []byte, ephemeral, recipient [32]byte) (cipher.AEAD, error) {
+func (b Box) key(id *keychain.Identity) ([32]byte, error) {
+	shared, err := id.SharedSecret(b.EphemeralKey)
+	if err != nil {
+		return [32]byte{}, refusal.ErrDecryptFailed.WithCause(err)
+	}
+	return deriveKey(shared, b.EphemeralKey, edkey.Strict(id.PublicKey()).Montgomery())
+}
+
+func deriveKey(shared []byte, ephemeral, recipient [32]byte) ([32]byte, error) {
 	key, err := hkdf.Key(sha256.New, shared, slices.Concat(ephemeral[:], recipient[:]), "uuaid-pillar-e2e/1", 32)
 	if err != nil {
-		return nil, err
+		return [32]byte{}, err
 	}
-	return aesgcm.New(key)
+	return [32]byte(key), nil
 }

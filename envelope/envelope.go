@@ -106,14 +106,48 @@ func (e *Envelope) Digest() [32]byte {
 // Decrypt returns the payload, one JSON value, exactly as the sender wrote it.
 // The identity's whole UUAID has to be the recipient.
 func (e *Envelope) Decrypt(id *keychain.Identity) ([]byte, error) {
-	if id.UUAID() != e.recipient {
-		return nil, refusal.ErrWrongRecipient
+	box, err := e.boxFor(id.UUAID())
+	if err != nil {
+		return nil, err
+	}
+	return jsonOnly(e2e.Decrypt(id, box, e.id))
+}
+
+// DiscloseKey returns the key to this envelope's payload. The recipient hands it
+// over to show a third party what the sender signed, and keeps its own secret.
+//
+// Read the payload first: a sender can sign a ciphertext that another wrote, in the
+// hope of being shown it.
+func (e *Envelope) DiscloseKey(id *keychain.Identity) ([32]byte, error) {
+	box, err := e.boxFor(id.UUAID())
+	if err != nil {
+		return [32]byte{}, err
+	}
+	return e2e.DiscloseKey(id, box, e.id)
+}
+
+// DecryptWithKey is [Envelope.Decrypt] for one who was given the result of
+// [Envelope.DiscloseKey].
+func (e *Envelope) DecryptWithKey(key [32]byte) ([]byte, error) {
+	box, err := e.boxFor(e.recipient)
+	if err != nil {
+		return nil, err
+	}
+	return jsonOnly(e2e.DecryptWithKey(key, box, e.id))
+}
+
+func (e *Envelope) boxFor(reader keychain.UUAID) (e2e.Box, error) {
+	if reader != e.recipient {
+		return e2e.Box{}, refusal.ErrWrongRecipient
 	}
 	ciphertext, err := hex.AppendDecode(nil, e.ciphertextHex)
 	if err != nil {
-		return nil, refusal.ErrDecryptFailed.WithCause(err)
+		return e2e.Box{}, refusal.ErrDecryptFailed.WithCause(err)
 	}
-	payload, err := e2e.Decrypt(id, e2e.Box{EphemeralKey: e.ephemeralKey, IV: e.iv, Ciphertext: ciphertext}, e.id)
+	return e2e.Box{EphemeralKey: e.ephemeralKey, IV: e.iv, Ciphertext: ciphertext}, nil
+}
+
+func jsonOnly(payload []byte, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
