@@ -3,16 +3,14 @@
 package main
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"io"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/examples/internal/cli"
-	"github.com/pillar-go/pillar/internal/printable"
 	"github.com/pillar-go/pillar/mailbox"
 )
 
@@ -43,6 +41,8 @@ of commands may use one home at a time.`,
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON, one value on each line")
 
 	addSection(root, "Setting up:", a.initCommand(), a.idCommand(), a.refreshCommand(), a.carriersCommand(), a.peersCommand())
+	addSection(root, "Mail:", a.sendCommand(), a.inboxCommand(), a.recvCommand(), a.replyCommand(), a.sendGroupCommand(), a.groupCommand())
+	addSection(root, "Looking after the home:", a.trustCommand(), a.tierCommand(), a.delegateCommand(), a.mailboxCommand())
 	return root
 }
 
@@ -70,47 +70,20 @@ func (a *app) inFolder(run func(cmd *cobra.Command, home mailbox.Home, args []st
 	}
 }
 
-// print writes value under --json, and otherwise the rows in aligned columns.
-func (a *app) print(value any, rows ...[]string) error {
-	if a.asJSON {
-		return cli.PrintJSON(a.stdout, value)
-	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	for _, cells := range rows {
-		for i, cell := range cells {
-			cells[i] = printable.Line(cell)
-		}
-		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
-	}
-	return table.Flush()
-}
-
-// row is one line of a table.
-func row(cells ...any) []string {
-	texts := make([]string, len(cells))
-	for i, cell := range cells {
-		texts[i] = fmt.Sprint(cell)
-	}
-	return texts
-}
-
-// say tells the user something that is not data, on one line of stderr.
-func (a *app) say(format string, args ...any) {
-	fmt.Fprintln(a.stderr, printable.Line(fmt.Sprintf(format, args...)))
-}
-
-// printList writes a line for each item, as JSON or as a row of one table.
-func printList[T any](a *app, items []T, format func(T) []string) error {
-	var rows [][]string
-	for _, item := range items {
-		if !a.asJSON {
-			rows = append(rows, format(item))
-		} else if err := cli.PrintJSON(a.stdout, item); err != nil {
+// inMailbox runs a subcommand that needs the ledger, but no passphrase.
+func (a *app) inMailbox(run func(ctx context.Context, box *mailbox.Mailbox, args []string) error) runFunc {
+	return a.inFolder(func(cmd *cobra.Command, home mailbox.Home, args []string) error {
+		box, err := home.OpenMailbox()
+		if err != nil {
 			return err
 		}
+		return errors.Join(run(cmd.Context(), box, args), box.Close())
+	})
+}
+
+// asAgent runs a subcommand that reads, sends or signs as the home's identity.
+func (a *app) asAgent(run func(ctx context.Context, agent *mailbox.Agent, args []string) error) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		return a.home.Use(func(agent *mailbox.Agent) error { return run(cmd.Context(), agent, args) })
 	}
-	if len(rows) == 0 {
-		return nil
-	}
-	return a.print(nil, rows...)
 }

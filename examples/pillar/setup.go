@@ -141,13 +141,6 @@ new address book at once, and the new carriers when it is restarted.`,
 	}
 }
 
-func appendRows[T any](rows [][]string, label string, items []T) [][]string {
-	for _, item := range items {
-		rows = append(rows, row(label, item))
-	}
-	return rows
-}
-
 func (a *app) carriersCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "carriers",

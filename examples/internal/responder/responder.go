@@ -1,0 +1,121 @@
+// Package responder answers an agent's requests with a fixed text, or with what a
+// hook prints.
+package responder
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/pillar-go/pillar/examples/internal/agentcmd"
+	"github.com/pillar-go/pillar/examples/internal/hook"
+	"github.com/pillar-go/pillar/internal/ratelimit"
+	"github.com/pillar-go/pillar/mailbox"
+	"github.com/pillar-go/pillar/refusal"
+)
+
+// ExitRetry is the exit status by which a hook asks to be run again later.
+const ExitRetry = 75
+
+// Config configures [Attach].
+type Config struct {
+	// Text is the reply to every request that does not reach the hook.
+	Text string
+	// Hook makes the reply, if it has a command.
+	Hook hook.Hook
+	// HookJSON takes the hook's output for the reply's payload, and not its text.
+	HookJSON bool
+	// Policy says whose requests reach the hook. Default [mailbox.PolicyDirectory].
+	Policy mailbox.Policy
+	// Cap is how many requests of one key are answered in a minute. Default all.
+	Cap int
+	// Home is what the hook finds in PILLAR_HOME.
+	Home string
+	// Logger is told of each request, and of the hook's stderr. Default silent.
+	Logger *slog.Logger
+}
+
+type responder struct {
+	Config
+	agent    *mailbox.Agent
+	answered *ratelimit.Window
+}
+
+// Attach has agent answer requests whenever it runs. Mail of any other kind stays
+// unread, so two responders never answer each other's acks and replies.
+func Attach(agent *mailbox.Agent, config Config) {
+	config.Policy = cmp.Or(config.Policy, mailbox.PolicyDirectory)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	config.Cap = cmp.Or(config.Cap, -1)
+	r := &responder{Config: config, agent: agent, answered: ratelimit.New(time.Minute)}
+	agent.Handle(mailbox.AnyRequest, r.handle)
+}
+
+func (r *responder) handle(ctx context.Context, m *mailbox.Message) error {
+	trusted, err := r.agent.Passes(ctx, m.From.UUAID, r.Policy)
+	if err != nil {
+		return err
+	}
+	if m.Attempt == 1 {
+		if wait, ok := r.answered.Take(m.From.UUAID.LocalID(), r.Cap); !ok {
+			return r.turnAway(m, trusted, wait)
+		}
+	}
+	var answer any = mailbox.Text(r.Text)
+	byHook := trusted && r.Hook.Command != ""
+	if byHook {
+		if answer, err = r.runHook(ctx, m); err != nil {
+			return err
+		}
+	}
+	if err := m.Reply(ctx, answer); err != nil {
+		return err
+	}
+	r.Logger.Info("replied", "request", m, "hook", byHook)
+	return nil
+}
+
+// turnAway tells only a trusted sender why: any answer spends the agent's own
+// budget at its carriers.
+func (r *responder) turnAway(m *mailbox.Message, trusted bool, wait time.Duration) error {
+	r.Logger.Warn("over the reply cap", "request", m, "entry", m.Seq)
+	if !trusted {
+		return nil
+	}
+	return mailbox.Reject(refusal.ErrRateLimited.Code,
+		fmt.Sprintf("This responder answers %d requests a minute for each sender; ask again in %s", r.Cap, (wait+time.Second).Truncate(time.Second)))
+}
+
+func (r *responder) runHook(ctx context.Context, m *mailbox.Message) (answer any, err error) {
+	var request bytes.Buffer
+	if err := agentcmd.WriteJSON(&request, m); err != nil {
+		return nil, mailbox.Permanent(err)
+	}
+	output, err := r.Hook.Run(ctx, request.Bytes(), map[string]string{
+		"PILLAR_HOME": r.Home, "PILLAR_UUAID": m.To.String(), "PILLAR_FROM": m.From.String(), "PILLAR_ID": m.ID, "PILLAR_KIND": m.Kind,
+	})
+	// This stays out of the error, which the mailbox stores unencrypted.
+	if output.Stderr != "" {
+		r.Logger.Info("the hook wrote to stderr", "request", m, "stderr", output.Stderr)
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == ExitRetry {
+		return nil, err
+	}
+	if err != nil {
+		return nil, mailbox.Permanent(err)
+	}
+	if !r.HookJSON {
+		return mailbox.Text(strings.TrimRight(string(output.Stdout), "\r\n")), nil
+	}
+	if !json.Valid(output.Stdout) {
+		return nil, mailbox.Permanent(refusal.ErrBadPayload.WithCause(errors.New("the hook printed something else")))
+	}
+	return json.RawMessage(output.Stdout), nil
+}

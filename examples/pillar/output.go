@@ -1,0 +1,102 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/pillar-go/pillar/examples/internal/agentcmd"
+	"github.com/pillar-go/pillar/examples/internal/cli"
+	"github.com/pillar-go/pillar/internal/printable"
+	"github.com/pillar-go/pillar/internal/userfile"
+	"github.com/pillar-go/pillar/mailbox"
+)
+
+// print writes value under --json, and otherwise the rows in aligned columns.
+func (a *app) print(value any, rows ...[]string) error {
+	if a.asJSON {
+		return cli.PrintJSON(a.stdout, value)
+	}
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, cells := range rows {
+		for i, cell := range cells {
+			cells[i] = printable.Line(cell)
+		}
+		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	return table.Flush()
+}
+
+// row is one line of a table.
+func row(cells ...any) []string {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = fmt.Sprint(cell)
+	}
+	return texts
+}
+
+// say tells the user something that is not data, on one line of stderr.
+func (a *app) say(format string, args ...any) {
+	fmt.Fprintln(a.stderr, printable.Line(fmt.Sprintf(format, args...)))
+}
+
+// printList writes a line for each item, as JSON or as a row of one table.
+func printList[T any](a *app, items []T, format func(T) []string) error {
+	var rows [][]string
+	for _, item := range items {
+		if !a.asJSON {
+			rows = append(rows, format(item))
+		} else if err := cli.PrintJSON(a.stdout, item); err != nil {
+			return err
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	return a.print(nil, rows...)
+}
+
+func appendRows[T any](rows [][]string, label string, items []T) [][]string {
+	for _, item := range items {
+		rows = append(rows, row(label, item))
+	}
+	return rows
+}
+
+// printNone stands for a document that is not installed.
+func (a *app) printNone(explanation string) error {
+	a.say("%s", explanation)
+	return a.print(nil)
+}
+
+func (a *app) printMessage(w io.Writer, m *mailbox.Message, names agentcmd.Names, outbound bool) error {
+	if a.asJSON {
+		return agentcmd.WriteJSON(w, m)
+	}
+	return agentcmd.WriteText(w, m, names, outbound)
+}
+
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func formatExpiry(t time.Time) string {
+	if time.Now().After(t) {
+		return formatTime(t) + ", which has passed"
+	}
+	return formatTime(t)
+}
+
+// createDocument writes a signed document to a file that does not exist yet.
+func createDocument(path string, document []byte) error {
+	return userfile.Create(path, fmt.Appendf(nil, "%s\n", document))
+}
+
+// withFile heads a document's rows with the file that it was written to, if any.
+func withFile(file string, rows ...[]string) [][]string {
+	if file == "" {
+		return rows
+	}
+	return append([][]string{row("file", file)}, rows...)
+}
