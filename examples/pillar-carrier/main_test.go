@@ -131,6 +131,7 @@ func TestBadFlagsAreNamedInOneLine(t *testing.T) {
 		"--trusted-proxies lb":    "neither an IP address",
 		"--tier-issuers abc":      "bad-publicKey: ",
 		"--allow typo.txt":        "typo.txt, line 2",
+		"--allow=":                "--allow needs",
 		"--allow empty.txt":       "lists no UUAID",
 		"--db typo.txt":           "not a database",
 		"--db nowhere/carrier.db": "no such file",
