@@ -190,6 +190,10 @@ func TestOneStoreAtATime(t *testing.T) {
 	first := mustOpen(t, path)
 	_, err := Open(path)
 	assert.ErrorIs(t, err, sqlitedb.ErrInUse)
+	if link := path + ".link"; os.Symlink(path, link) == nil { // Windows may not allow one.
+		_, err = Open(link)
+		assert.ErrorIs(t, err, sqlitedb.ErrInUse, "under another name")
+	}
 	require.NoError(t, first.Close())
 	mustOpen(t, path)
 }

@@ -44,6 +44,9 @@ var ErrInUse = errors.New("another server is using it; stop that one, or choose 
 
 // claim takes the lock of an exclusive file.
 func claim(path string, schema Schema) (release func() error, err error) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target // A link has to lead to the same lock. A new file has no link.
+	}
 	lock := flock.New(path + ".lock")
 	if schema.Exclusive && path != Memory {
 		if locked, err := lock.TryLock(); !locked {
