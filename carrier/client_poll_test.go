@@ -243,6 +243,12 @@ func TestOurCarrierLosesNoReaderWhenWiped(t *testing.T) {
 		assert.Equal(t, send(t, c, alice, bob), in.after(5*time.Second))
 		c.Wipe()
 		assert.Equal(t, send(t, c, alice, bob), in.after(5*time.Second))
+
+		// Simulated time stands still, so the clock alone would give a seq out twice.
+		assert.Equal(t, send(t, c, alice, bob), in.after(0))
+		c.Wipe()
+		sent := append(send(t, c, alice, bob), send(t, c, alice, bob)...)
+		assert.Equal(t, sent, in.after(5*time.Minute))
 	})
 }
 

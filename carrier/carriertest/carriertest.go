@@ -37,9 +37,9 @@ type Carrier struct {
 
 	network *Network
 	options []Option
+	store   *sqlitestore.Store
 
 	mu         sync.Mutex
-	store      *sqlitestore.Store
 	server     *carrier.Server // nil while stopped
 	refusing   error
 	middleware func(http.Handler) http.Handler
@@ -56,10 +56,12 @@ func (n *Network) NewCarrier(options ...Option) *Carrier {
 	n.tb.Helper()
 	c := &Carrier{network: n, options: options}
 	c.URL = n.Serve(http.HandlerFunc(c.serve))
-	c.store = c.newStore()
+	var err error
+	c.store, err = sqlitestore.Open(sqlitestore.Memory)
+	c.must(err)
 	n.tb.Cleanup(func() {
 		c.Stop()
-		c.must(c.currentStore().Close())
+		c.must(c.store.Close())
 	})
 	c.Start()
 	return c
@@ -112,12 +114,9 @@ func (c *Carrier) Start() {
 func (c *Carrier) Wipe() {
 	c.network.tb.Helper()
 	c.Stop()
-	empty := c.newStore()
-	c.mu.Lock()
-	old := c.store
-	c.store = empty
-	c.mu.Unlock()
-	c.must(old.Close())
+	// A new store would give seqs out again, since simulated time stands still.
+	_, err := c.store.Expire(context.Background(), time.Now().Add(time.Hour))
+	c.must(err)
 	c.Start()
 }
 
@@ -141,7 +140,7 @@ func (c *Carrier) Intercept(middleware func(next http.Handler) http.Handler) {
 func (c *Carrier) Held(inbox keychain.UUAID) []*envelope.Envelope {
 	c.network.tb.Helper()
 	span := carrier.Span{Inbox: inbox, MaxRows: math.MaxInt, MaxBytes: math.MaxInt}
-	rows, err := c.currentStore().Read(context.Background(), span)
+	rows, err := c.store.Read(context.Background(), span)
 	c.must(err)
 	held := make([]*envelope.Envelope, len(rows))
 	for i, row := range rows {
@@ -176,18 +175,6 @@ func (c *Carrier) serve(w http.ResponseWriter, r *http.Request) {
 	default:
 		server.ServeHTTP(w, r)
 	}
-}
-
-func (c *Carrier) newStore() *sqlitestore.Store {
-	store, err := sqlitestore.Open(sqlitestore.Memory)
-	c.must(err)
-	return store
-}
-
-func (c *Carrier) currentStore() *sqlitestore.Store {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.store
 }
 
 func (c *Carrier) must(err error) {
