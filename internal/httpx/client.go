@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -30,10 +31,13 @@ func NewClient(base *http.Client) (client *http.Client, release func()) {
 	} else {
 		client.Transport = &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext, // A dial outlives its request.
 			ForceAttemptHTTP2:   true,
 			MaxIdleConnsPerHost: 256,
 			IdleConnTimeout:     90 * time.Second,
 			TLSHandshakeTimeout: 10 * time.Second,
+			// Without pings, every retry would go down a connection that has died silently.
+			HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		}
 		release = client.CloseIdleConnections
 	}
