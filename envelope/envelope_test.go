@@ -147,6 +147,7 @@ func TestOpenValidlySignedOddities(t *testing.T) {
 		{`{`, `{"x":[-0,1.0,1e21],"😀":0,"\uffff":0,`, ""},
 		{`"kind"`, `"\u006bind"`, ""},
 		{`{`, `{"delegation":false,`, "delegation-invalid:not-object"},
+		{`{`, `{"delegation":{"version":"` + strings.Repeat("v", 100) + `"},`, "delegation-invalid:bad-version:" + strings.Repeat("v", 64)},
 		{`envelope/2`, `\u001b` + strings.Repeat("v", 100), "bad-version uuaid-pillar- " + strings.Repeat("v", 50)},
 		{`"ct":"`, `"ct":"` + strings.Repeat("A", 5001), ""},
 		{`"ct":"`, `"ct":"` + strings.Repeat("a", 5000) + "g", "bad-ct"},

@@ -14,8 +14,12 @@ import (
 	"github.com/pillar-go/pillar/internal/printable"
 )
 
-// maxDetail bounds a value that is echoed in a code.
-const maxDetail = 64
+const (
+	// maxDetail bounds a value that is echoed in a code.
+	maxDetail = 64
+	// nestedEcho begins the one fault of a delegation that echoes a value itself.
+	nestedEcho = "bad-version:"
+)
 
 // Error is a refusal. Treat it as read-only: its methods return copies.
 type Error struct {
@@ -67,12 +71,15 @@ func (e *Error) Temporary() bool {
 // WithDetail returns a copy whose code ends in detail, cut to 64 printable
 // bytes.
 func (e *Error) WithDetail(detail string) *Error {
-	separator := ":"
+	separator, limit := ":", maxDetail
 	if e == ErrBadVersion {
 		separator = " " // The one code that the wire format spells so.
 	}
+	if e == ErrDelegationInvalid && strings.HasPrefix(detail, nestedEcho) {
+		limit += len(nestedEcho)
+	}
 	refused := *e
-	refused.Code += separator + printable.Cut(detail, maxDetail)
+	refused.Code += separator + printable.Cut(detail, limit)
 	return &refused
 }
 

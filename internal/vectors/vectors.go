@@ -87,7 +87,10 @@ func (c Case) Named(patterns ...string) bool {
 }
 
 // MustAccept reports whether a case that upstream accepts has to be accepted.
-func (c Case) MustAccept() bool { return !c.Oddity || c.Named(acceptedOddities...) }
+// A mutant need not be, since upstream may have let it pass by a coercion.
+func (c Case) MustAccept() bool { return !c.Oddity && !c.mutant() || c.Named(acceptedOddities...) }
+
+func (c Case) mutant() bool { return c.Named("mutant-*", "envelope-mutant-*") }
 
 // MustRefuse reports whether a case that upstream accepts has to be refused.
 func (c Case) MustRefuse() bool { return c.Oddity && c.Named(refusedOddities...) }
@@ -95,7 +98,7 @@ func (c Case) MustRefuse() bool { return c.Oddity && c.Named(refusedOddities...)
 // AnyRefusal reports whether upstream's code for a refused case is an accident
 // of JavaScript, so that any other is right too.
 func (c Case) AnyRefusal() bool {
-	return c.Throws || c.Reason == "verify-threw" || c.Named("mutant-*", "envelope-mutant-*", "duplicate-*")
+	return c.Throws || c.Reason == "verify-threw" || c.mutant() || c.Named("duplicate-*")
 }
 
 // Judge fails the test unless code, which is "" for acceptance, is a right

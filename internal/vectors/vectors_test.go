@@ -33,6 +33,7 @@ func TestJudgeDocument(t *testing.T) {
 		{refused, `{"version":2}`, "", true},
 		{refused, `{"version":"2","a":1,"a":1}`, "other", false},
 		{vectors.Case{OK: true}, `{}`, "other", true},
+		{vectors.Case{OK: true, Name: "mutant-sig-padded"}, `{}`, "other", false},
 		{vectors.Case{OK: true, Oddity: true}, `{}`, "other", false},
 		{vectors.Case{OK: true, Oddity: true, Name: "time-date-only"}, `{}`, "other", true},
 		{vectors.Case{OK: true, Oddity: true, Name: "duplicate-key"}, `{}`, "", true},

@@ -21,13 +21,18 @@ func Parse(text string) (time.Time, bool) {
 	if len(text) == len(time.DateOnly) {
 		text += "T00:00:00Z"
 	}
-	// Package time also takes a one-digit hour and a decimal comma, which other
-	// peers refuse.
-	if strings.IndexByte(text, ':') != len("2006-01-02T15") || strings.Contains(text, ",") {
+	// Package time also takes a one-digit hour, a decimal comma and an offset of 24
+	// hours or 60 minutes, which other peers refuse.
+	if strings.IndexByte(text, ':') != len("2006-01-02T15") || strings.Contains(text, ",") || offsetOverflows(text) {
 		return time.Time{}, false
 	}
 	t, err := time.Parse(time.RFC3339, strings.ToUpper(text))
 	return Truncate(t), err == nil
+}
+
+func offsetOverflows(text string) bool {
+	offset := text[len(text)-len("+07:00"):]
+	return (offset[0] == '+' || offset[0] == '-') && (offset[1:3] > "23" || offset[4:] > "59")
 }
 
 // Truncate cuts t to the precision of the wire, so that the inclusive end of a

@@ -12,6 +12,7 @@ import (
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
 		"2026-11-20":                  "2026-11-20T00:00:00.000Z",
+		"2026-11-20T03:36:47-23:59":   "2026-11-21T03:35:47.000Z",
 		"2026-11-20t03:36:47z":        "2026-11-20T03:36:47.000Z",
 		"2026-11-20T03:36:47.384999Z": "2026-11-20T03:36:47.384Z",
 	} {
@@ -19,7 +20,10 @@ func TestParse(t *testing.T) {
 		require.True(t, ok, text)
 		require.Equal(t, want, wiretime.Format(parsed))
 	}
-	for _, text := range []string{"", "2026-02-30", "2026-11-20T03:36:47", "2026-11-20T3:36:47Z", "2026-11-20T03:36:47,3Z", " 2026-11-20"} {
+	for _, text := range []string{
+		"", "2026-02-30", "2026-11-20T03:36:47", "2026-11-20T3:36:47Z", "2026-11-20T03:36:47,3Z", " 2026-11-20",
+		"2026-11-20T03:36:47+24:00", "2026-11-20T03:36:47-00:60",
+	} {
 		_, ok := wiretime.Parse(text)
 		require.False(t, ok, text)
 	}
