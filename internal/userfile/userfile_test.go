@@ -48,6 +48,13 @@ func TestHalfWrittenFileNeverAppears(t *testing.T) {
 	require.Empty(t, entries)
 }
 
+func TestAMissingFolderIsReportedUnderTheFilesName(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "missing", "file")
+	err := userfile.Create(path, nil)
+	require.ErrorIs(t, err, fs.ErrNotExist)
+	require.ErrorContains(t, err, path)
+}
+
 func TestReplaceAndReadLimit(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, userfile.Replace(path, []byte("old")))

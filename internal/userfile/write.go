@@ -36,7 +36,7 @@ func publish(path string, fill func(*os.File) error, place func(temp, path strin
 	dir := filepath.Dir(path)
 	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
 	if err != nil {
-		return err
+		return &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)} // The temporary name means nothing to a user.
 	}
 	defer os.Remove(temp.Name())
 
