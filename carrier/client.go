@@ -70,7 +70,6 @@ func NewClient(config ClientConfig) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, tier.Community.Budget().MaxBodyBytes)
 	config.SendTimeout = cmp.Or(config.SendTimeout, 10*time.Second)
 	config.Wait = cmp.Or(config.Wait, 25*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))

@@ -82,9 +82,9 @@ func vagueness(err error) int {
 // CheckSize refuses an envelope that is too large for its sender's tier, with
 // [refusal.ErrOverTierLimit], or for any tier, with [refusal.ErrBlobTooLarge].
 func (c *Client) CheckSize(env *envelope.Envelope) error {
-	limit := c.config.MaxBodyBytes
+	limit := cmp.Or(c.config.MaxBodyBytes, tier.Community.Budget().MaxBodyBytes)
 	if grant := c.grantOf(env.Sender()); grant != nil {
-		limit = grant.Budget().MaxBodyBytes
+		limit = max(grant.Budget().MaxBodyBytes, c.config.MaxBodyBytes)
 	}
 	if env.Size() <= limit {
 		return nil
@@ -157,8 +157,8 @@ func (c *Client) post(ctx context.Context, carrier string, env *envelope.Envelop
 		return nil, refusedBy(request.URL, response, cmp.Or(reply.Reason, reply.Error), reply.Fix)
 	}
 	receipt := &Receipt{Carrier: carrier, Seq: reply.Seq, SHA: reply.SHA, Duplicate: reply.Duplicate}
-	if len(reply.Receipt) > 0 && len(reply.ReceiptSig) > 0 {
-		receipt.Signed, receipt.Signature = reply.Receipt, reply.ReceiptSig
+	if reply.Receipt != nil && reply.ReceiptSig != nil {
+		receipt.Signed, receipt.Signature = *reply.Receipt, *reply.ReceiptSig
 	}
 	return receipt, nil
 }

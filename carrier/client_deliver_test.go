@@ -110,6 +110,28 @@ func TestOversizedMailNeverLeaves(t *testing.T) {
 	})
 }
 
+func TestAGrantDoesNotLowerAConfiguredSize(t *testing.T) {
+	bubble(t, func(t *testing.T, alice, bob *keychain.Identity) {
+		c := public(t, carrier.Limits{MaxBodyBytes: 2 << 20})
+		config := carrier.ClientConfig{Identity: alice, MaxBodyBytes: 2 << 20, Grant: grant(t, alice, tier.Draft{Tier: tier.Ionic})}
+		_, err := newClient(t, config, c).Deliver(t.Context(), seal(t, alice, bob, 600<<10))
+		assert.NoError(t, err)
+	})
+}
+
+func TestANullReceiptIsNone(t *testing.T) {
+	bubble(t, func(t *testing.T, alice, bob *keychain.Identity) {
+		c := carriertest.New(t)
+		c.Intercept(replaceWith(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusAccepted)
+			fmt.Fprint(w, `{"accepted":true,"seq":1,"receipt":null,"receiptSig":null}`)
+		}))
+		receipt, err := c.Client(alice).Deliver(t.Context(), seal(t, alice, bob, 1))
+		require.NoError(t, err)
+		assert.Nil(t, receipt.Signed)
+	})
+}
+
 func TestNoRedirectIsFollowed(t *testing.T) {
 	bubble(t, func(t *testing.T, alice, bob *keychain.Identity) {
 		c := carriertest.New(t)

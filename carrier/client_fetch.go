@@ -191,6 +191,9 @@ func (c *Client) inboxRequest(ctx context.Context, carrier string, query Query) 
 			return nil, err
 		}
 		request.Header.Set(headerDelegation, asciiJSON(document))
+		if query.Delegation.Delegate().PublicKey == id.PublicKey() {
+			request.Header.Set(headerPublicKey, query.Delegation.DelegateKeyText())
+		}
 	}
 	return request, nil
 }

@@ -83,6 +83,7 @@ func NewServer(config ServerConfig) (*Server, error) {
 	if err := errors.Join(limits.validate(), config.Seed.validate()); err != nil {
 		return nil, err
 	}
+	config.AllowOrigins = asBrowsersSpell(config.AllowOrigins)
 	logger := cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{
 		config:    config,
@@ -105,16 +106,19 @@ func NewServer(config ServerConfig) (*Server, error) {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.requests.Add(1)
 	defer s.leave()
-	if s.answerCORS(w, r) {
-		return
-	}
 	path := r.URL.Path
 	if !strings.HasPrefix(path, "/") {
 		path = "/" + path // The host has stripped a prefix that ends in a slash.
 	}
-	isGet := r.Method == http.MethodGet
+	isGet, isSend := r.Method == http.MethodGet, r.Method == http.MethodPost && path == pathEnvelopes
+	if !isSend {
+		httpx.IgnoreBody(w, r, s.limits.TransferTimeout)
+	}
+	if s.answerCORS(w, r) {
+		return
+	}
 	switch {
-	case r.Method == http.MethodPost && path == pathEnvelopes:
+	case isSend:
 		s.serveSend(w, r)
 	case s.closing.Err() != nil:
 		s.refuse(w, refusal.ErrUnavailable)

@@ -80,6 +80,15 @@ var corsHeaders = strings.ToLower(strings.Join([]string{
 	"Content-Type", headerPublicKey, headerTimestamp, headerSignature, headerDelegation, headerGrant,
 }, ", "))
 
+// asBrowsersSpell returns origins in lower case and without a trailing slash.
+func asBrowsersSpell(origins []string) []string {
+	respelled := make([]string, len(origins))
+	for i, origin := range origins {
+		respelled[i] = strings.ToLower(strings.TrimRight(strings.TrimSpace(origin), "/"))
+	}
+	return respelled
+}
+
 // answerCORS marks the reply for an allowed origin, and reports whether the request
 // was a preflight, which it has then answered.
 func (s *Server) answerCORS(w http.ResponseWriter, r *http.Request) bool {

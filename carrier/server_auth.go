@@ -33,7 +33,7 @@ func authenticate(header http.Header, inbox keychain.UUAID, since int64, now tim
 		return refusal.ErrClockSkew
 	}
 	if !key.Owns(inbox) {
-		if err := checkInboxDelegation(header.Get(headerDelegation), key, inbox, now); err != nil {
+		if err := checkInboxDelegation(header.Get(headerDelegation), keyHex, inbox, now); err != nil {
 			return err
 		}
 	}
@@ -43,7 +43,7 @@ func authenticate(header http.Header, inbox keychain.UUAID, since int64, now tim
 	return nil
 }
 
-func checkInboxDelegation(document string, key keychain.PublicKey, inbox keychain.UUAID, now time.Time) error {
+func checkInboxDelegation(document, keyHex string, inbox keychain.UUAID, now time.Time) error {
 	if document == "" {
 		return refusal.ErrUUAIDPubkeyMismatch
 	}
@@ -58,7 +58,7 @@ func checkInboxDelegation(document string, key keychain.PublicKey, inbox keychai
 		return refusal.ErrDelegationInvalid.WithDetail(refusal.Code(err)).WithStatus(http.StatusUnauthorized)
 	case granted.Principal().UUAID != inbox:
 		return refusal.ErrDelegationPrincipalMismatch
-	case granted.Delegate().PublicKey != key:
+	case granted.DelegateKeyText() != keyHex:
 		return refusal.ErrDelegationDelegateKeyMismatch
 	case !granted.Covers(delegation.KindInbox):
 		return refusal.ErrDelegationInboxDenied

@@ -167,6 +167,22 @@ func TestSlowUploadIsCutOff(t *testing.T) {
 	}
 }
 
+func TestSlowBodyOnAnotherRouteIsCutOff(t *testing.T) {
+	for _, line := range []string{"GET /deep/prefix/v1/health", "POST /deep/prefix/v1/nothing"} {
+		bubble(t, func(t *testing.T, _, bob *keychain.Identity) {
+			conn, err := mount(t, &http.Server{}, bob, bare).dial(t.Context(), "", "")
+			require.NoError(t, err)
+			defer conn.Close()
+			fmt.Fprint(conn, line+" HTTP/1.1\r\nHost: host.test\r\nContent-Length: 50\r\n\r\nhalf")
+
+			require.NoError(t, conn.SetReadDeadline(time.Now().Add(2*time.Minute)))
+			reply, err := io.ReadAll(conn)
+			assert.NoError(t, err, "the connection is still held")
+			assert.Contains(t, string(reply), "application/json")
+		})
+	}
+}
+
 func TestCloseAnswersPollsAndDoesNotWaitForSlowClients(t *testing.T) {
 	bubble(t, func(t *testing.T, alice, bob *keychain.Identity) {
 		h, start := mount(t, &http.Server{}, bob, bare), time.Now()

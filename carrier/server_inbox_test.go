@@ -13,12 +13,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/carrier/carriertest"
 	"github.com/pillar-go/pillar/delegation"
+	"github.com/pillar-go/pillar/internal/signed"
 	"github.com/pillar-go/pillar/internal/testkit"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/refusal"
@@ -75,6 +77,29 @@ func TestInboxAuthentication(t *testing.T) {
 			got := call(t, c.HTTPClient(), http.MethodGet, c.URL+"/v1/inbox/"+bob.UUAID().String(), nil, test.headers...)
 			assert.Equal(t, test.want, got.verdict(), "case %d", i)
 		}
+	})
+}
+
+func TestADelegatesKeyComparesAsWritten(t *testing.T) {
+	bubble(t, func(t *testing.T, alice, bob *keychain.Identity) {
+		issued, err := delegation.Issue(bob, delegation.Draft{Delegate: alice.Peer()})
+		require.NoError(t, err)
+		key := alice.PublicKey().String()
+		doc, err := signed.Parse([]byte(strings.Replace(string(issued.Bytes()), key, strings.ToUpper(key), 1)))
+		require.NoError(t, err)
+		unsigned, err := doc.Canonical("signature")
+		require.NoError(t, err)
+		document, err := signed.SignBlock(bob, jsontext.Value(unsigned), "signature")
+		require.NoError(t, err)
+		upperCase, err := delegation.Parse(document)
+		require.NoError(t, err)
+
+		c := carriertest.New(t)
+		headers := append(auth(alice, bob.UUAID(), time.Now()), "x-pillar-delegation", string(document))
+		got := call(t, c.HTTPClient(), http.MethodGet, c.URL+"/v1/inbox/"+bob.UUAID().String(), nil, headers...)
+		assert.Equal(t, "401 delegation-delegate-key-mismatch", got.verdict())
+		_, err = c.Client(alice).Fetch(t.Context(), c.URL, carrier.Query{Delegation: upperCase})
+		assert.NoError(t, err, "the client spells its key as the delegation does")
 	})
 }
 
@@ -194,7 +219,7 @@ func TestOtherRoutes(t *testing.T) {
 }
 
 func TestCORSIsOptIn(t *testing.T) {
-	c := carriertest.New(t, func(config *carrier.ServerConfig) { config.AllowOrigins = []string{"https://app.example"} })
+	c := carriertest.New(t, func(config *carrier.ServerConfig) { config.AllowOrigins = []string{" https://App.example/"} })
 	preflight := call(t, c.HTTPClient(), http.MethodOptions, c.URL+"/v1/inbox/x", nil, "Origin", "https://app.example")
 	assert.Equal(t, "204", preflight.verdict())
 	assert.Equal(t, "https://app.example", preflight.Header.Get("Access-Control-Allow-Origin"))

@@ -55,11 +55,11 @@ type sendRefused struct {
 // anyReply is what a client looks for in an answer that is not a page.
 type anyReply struct {
 	sendAccepted
-	Reason     string         `json:"reason"`
-	Error      string         `json:"error"`
-	Fix        string         `json:"fix"`
-	Receipt    jsontext.Value `json:"receipt"`
-	ReceiptSig jsontext.Value `json:"receiptSig"`
+	Reason     string          `json:"reason"`
+	Error      string          `json:"error"`
+	Fix        string          `json:"fix"`
+	Receipt    *jsontext.Value `json:"receipt"`
+	ReceiptSig *jsontext.Value `json:"receiptSig"`
 }
 
 // inboxText is what a reader signs. It leaves out the wait, and any prefix under

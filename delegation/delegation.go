@@ -41,6 +41,7 @@ type Delegation struct {
 	raw                 []byte
 	id                  string
 	principal, delegate keychain.Peer
+	delegateKeyText     string
 	kinds               []string
 	notBefore, notAfter time.Time
 }
@@ -113,6 +114,10 @@ func (d *Delegation) Principal() keychain.Peer { return d.principal }
 
 // Delegate returns who may act.
 func (d *Delegation) Delegate() keychain.Peer { return d.delegate }
+
+// DelegateKeyText returns the delegate's key as the document spells it. The delegate
+// has to present the same spelling, since verifiers compare the two as written.
+func (d *Delegation) DelegateKeyText() string { return d.delegateKeyText }
 
 // Kinds returns what the delegation covers.
 func (d *Delegation) Kinds() []string { return slices.Clone(d.kinds) }

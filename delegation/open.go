@@ -98,7 +98,7 @@ func read(doc *signed.Value) (*Delegation, error) {
 		return nil, errBadVersion.WithDetail(version.Describe())
 	}
 
-	d := &Delegation{raw: doc.Raw(), id: doc.Get("id").Text()}
+	d := &Delegation{raw: doc.Raw(), id: doc.Get("id").Text(), delegateKeyText: doc.Get("delegatePublicKey").Text()}
 	d.principal.UUAID = keychain.UUAID(doc.Get("principal").Text())
 	d.delegate.UUAID = keychain.UUAID(doc.Get("delegate").Text())
 	var principalOK, delegateOK, kindsOK, startOK, endOK bool

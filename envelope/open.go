@@ -130,7 +130,7 @@ func (e *Envelope) verifyDelegated(signerKey keychain.PublicKey, signature signe
 	}
 	e.sender.PublicKey = e.delegation.Principal().PublicKey
 
-	sameKey := block.Get("publicKey").Is(document.Get("delegatePublicKey").Text())
+	sameKey := block.Get("publicKey").Is(e.delegation.DelegateKeyText())
 	if err := e.checkAuthority(keychain.UUAID(block.Get("keyId").Text()), sameKey); err != nil {
 		return err
 	}

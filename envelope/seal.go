@@ -111,11 +111,10 @@ func (e *Envelope) layOut(signer *keychain.Identity, box e2e.Box, createdAt stri
 	b := make([]byte, 0, room+hex.EncodedLen(len(box.Ciphertext))+len(delegationDoc.Raw()))
 
 	b = appendText(b, `{"createdAt":`, createdAt)
-	// A verifier compares the two spellings of a delegate's key as written.
 	signerKey := signer.PublicKey().String()
 	if delegationDoc != nil {
 		b, _ = delegationDoc.AppendCanonical(append(b, `,"delegation":`...)) // It has verified, so it has one.
-		signerKey = delegationDoc.Get("delegatePublicKey").Text()
+		signerKey = e.delegation.DelegateKeyText()
 	}
 	b = appendHex(b, `,"enc":{"alg":"`+e2e.Algorithm+`","ct":`, box.Ciphertext)
 	ciphertextEnd := len(b) - 1

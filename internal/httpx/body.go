@@ -28,10 +28,7 @@ func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.
 	if r.ContentLength > int64(limit) {
 		return nil, refusal.ErrBodyTooLarge
 	}
-	if host := Host(r); host != nil && host.ReadTimeout > 0 && host.ReadTimeout <= timeout {
-		return read(r, limit)
-	}
-	if http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) == nil {
+	if limitUpload(w, r, timeout) {
 		return read(r, limit)
 	}
 
@@ -53,6 +50,22 @@ func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.
 	case <-ctx.Done():
 		return nil, refusal.ErrUploadIncomplete
 	}
+}
+
+// IgnoreBody is for a route that takes no body. net/http reads one all the same
+// before it answers, and this keeps it from waiting longer than timeout.
+func IgnoreBody(w http.ResponseWriter, r *http.Request, timeout time.Duration) {
+	if r.ContentLength != 0 {
+		limitUpload(w, r, timeout)
+	}
+}
+
+// limitUpload reports whether reading the body will now fail within timeout.
+func limitUpload(w http.ResponseWriter, r *http.Request, timeout time.Duration) bool {
+	if host := Host(r); host != nil && host.ReadTimeout > 0 && host.ReadTimeout <= timeout {
+		return true
+	}
+	return http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) == nil
 }
 
 func read(r *http.Request, limit int) ([]byte, error) {
