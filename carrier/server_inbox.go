@@ -144,18 +144,18 @@ func (s *Server) read(r *http.Request, span Span) ([]Row, error) {
 func (s *Server) writePage(w http.ResponseWriter, r *http.Request, inbox keychain.UUAID, rows []Row) {
 	httpx.Start(w, http.StatusOK)
 	out := bufio.NewWriterSize(w, min(totalSize(rows)+128, 64<<10))
-	out.WriteString(`{"envelopes":[`)
+	_, _ = out.WriteString(`{"envelopes":[`) // Flush reports the first error of any write.
 
 	count, size := 0, 0
 	for len(rows) > 0 {
 		fitting := rowsThatFit(rows, maxPageBytes-size)
 		for _, row := range fitting {
 			if count++; count > 1 {
-				out.WriteByte(',')
+				_ = out.WriteByte(',')
 			}
 			fmt.Fprintf(out, `{"seq":%d,"envelope":`, row.Seq)
-			out.Write(row.Envelope)
-			out.WriteByte('}')
+			_, _ = out.Write(row.Envelope)
+			_ = out.WriteByte('}')
 		}
 		size += totalSize(fitting)
 		if totalSize(fitting) < chunkBytes || len(fitting) < len(rows) || count == maxPageRows || out.Flush() != nil {

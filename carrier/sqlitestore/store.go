@@ -13,7 +13,7 @@ import (
 	"github.com/pillar-go/pillar/keychain"
 )
 
-// Memory, given to [Open], makes a store that lasts only until it is closed.
+// Memory is the path of a store that lasts only until it is closed.
 const Memory = sqlitedb.Memory
 
 var schema = sqlitedb.Schema{

@@ -94,13 +94,16 @@ func quotas(f *fixture) {
 		assert.False(f, fits(bob, 1))
 		f.reopen()
 	}
-	assert.True(f, fits(bob, 2) && fits(bob, 2) && fits(carol, 3))
+	assert.True(f, fits(bob, 2))
+	assert.True(f, fits(bob, 2))
+	assert.True(f, fits(carol, 3))
 	assert.False(f, fits(carol, 3), "the store is full")
 	assert.Len(f, f.read(whole(bob)), 5)
 
 	_, err := f.store.Expire(f.Context(), time.Now().Add(time.Minute))
 	require.NoError(f, err)
-	assert.True(f, fits(alice, 1) && fits(alice, 1))
+	assert.True(f, fits(alice, 1))
+	assert.True(f, fits(alice, 1))
 	assert.False(f, fits(alice, 1))
 }
 

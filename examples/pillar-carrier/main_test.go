@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -141,4 +142,13 @@ func TestBadFlagsAreNamedInOneLine(t *testing.T) {
 		assert.Contains(t, string(output), want)
 		assert.Equal(t, 1, strings.Count(string(output), "\n"), "%s", output)
 	}
+}
+
+// A private carrier does not start without its list.
+func Example() {
+	output, err := command("", "--allow", "").CombinedOutput()
+	fmt.Print(string(output), err)
+	// Output:
+	// pillar-carrier: --allow needs the path of a file; leave it out to serve everyone
+	// exit status 1
 }
