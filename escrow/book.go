@@ -2,6 +2,9 @@ package escrow
 
 import (
 	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pillar-go/pillar/keychain"
@@ -75,8 +78,9 @@ type slot struct{ handle, asset, buyer string }
 
 // book is an escrow's whole state. Only [book.apply] changes it.
 type book struct {
-	header   *header
-	position uint64
+	header *header
+	// start is the rail's head when the journal began, and position how far it is scanned.
+	start, position uint64
 
 	trades   map[Hash]*trade
 	deposits map[string]*deposit
@@ -162,6 +166,17 @@ type header struct {
 	Rail    string         `json:"rail,omitzero"`
 	Handle  string         `json:"handle,omitzero"`
 	Memo    bool           `json:"memo,omitzero"`
+}
+
+// requireVersion judges a journal's first entry, whose header may be nil.
+func (h *header) requireVersion(known ...string) error {
+	if h == nil {
+		return errors.New("the journal has no header")
+	}
+	if !slices.Contains(known, h.Version) {
+		return because(ErrWrongJournal, "it is a %.64q, and this release reads %s here", h.Version, strings.Join(known, " or "))
+	}
+	return nil
 }
 
 func (h *header) require(own header) error {

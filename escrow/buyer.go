@@ -1,17 +1,16 @@
 package escrow
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/internal/userfile"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/mailbox"
@@ -95,16 +94,27 @@ func OpenBuyer(cfg BuyerConfig) (*Buyer, error) {
 	if err := cfg.Escrow.Validate(); err != nil {
 		return nil, fmt.Errorf("the escrow: %w", err)
 	}
-	cfg.PollInterval = cmp.Or(cfg.PollInterval, defaultPollInterval)
+	if cfg.PollInterval <= 0 {
+		cfg.PollInterval = defaultPollInterval
+	}
 	own := header{Version: buyerJournalVersion, Rail: cfg.Rail.Network(), Handle: cfg.Rail.Handle()}
 	p, err := openParty(cfg.Agent, cfg.Dir, kindPurchase, own, cfg.Logger)
 	if err != nil {
 		return nil, err
 	}
 	b := &Buyer{cfg: cfg, party: p, turn: make(chan struct{}, 1)}
-	cfg.Agent.Admit(func(m *mailbox.Message) bool { return m.Kind == kindBox && slices.Contains(cfg.Sellers, m.From.UUAID) })
+	cfg.Agent.Admit(func(m *mailbox.Message) bool { return slices.Contains(cfg.Sellers, m.From.UUAID) && bringsBox(m) })
 	handle(cfg.Agent, kindBox, b.onBox)
 	return b, nil
+}
+
+// bringsBox reports whether m is a box, or the reference to one that travels as a blob.
+func bringsBox(m *mailbox.Message) bool {
+	if m.Kind != blob.Kind {
+		return m.Kind == kindBox
+	}
+	ref, err := blob.OpenRef(m.Payload, blob.Address{EnvelopeID: m.ID, Sender: m.From.UUAID, Recipient: m.To.UUAID}, time.Time{})
+	return err == nil && ref.Mail().Wraps == kindBox
 }
 
 // Close releases the folder. Close the agent first. It may be called again.
@@ -215,18 +225,23 @@ func (b *Buyer) claim(want Want) (fit *deal, stale []*deal, misfit error) {
 	p := b.party
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, d := range slices.SortedFunc(maps.Values(p.ledger.open), bySeniority) {
+	var newest *deal // Of those that do not fit.
+	for _, d := range p.ledger.open {
 		switch {
 		case p.claimed[d.id]:
 		case !d.hasPaid() && d.state != TradeSettled && tooLateToPay(&d.Terms):
 			stale, p.claimed[d.id] = append(stale, d), true
-		case fit == nil && d.Seller.UUAID == want.Seller:
-			if err := b.misfit(d, want); err != nil {
-				misfit = fmt.Errorf("offer %s %w", d.id, err)
-				continue
-			}
-			fit, p.claimed[d.id] = d, true
+		case d.Seller.UUAID != want.Seller || fit != nil && bySeniority(fit, d) < 0:
+		case b.misfit(d, want) == nil:
+			fit = d
+		case newest == nil || bySeniority(newest, d) < 0:
+			newest = d
 		}
+	}
+	if fit != nil {
+		p.claimed[fit.id] = true
+	} else if newest != nil {
+		misfit = fmt.Errorf("offer %s %w", newest.id, b.misfit(newest, want))
 	}
 	return fit, stale, misfit
 }

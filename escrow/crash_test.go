@@ -188,8 +188,8 @@ func TestTheServiceDiesAtEveryPoint(t *testing.T) {
 			})
 		})
 		t.Run(name+" in a token", func(t *testing.T) {
-			if testing.Short() {
-				t.Skip("the ledger covers this under -short")
+			if testing.Short() || name == "refund" && !*thorough {
+				t.Skip("the ledger covers this; -thorough runs it")
 			}
 			crashEverywhere(t, func(t *testing.T, wire *tripwire) { story(newWorld(t, chainBank(t, true)), wire) })
 		})
@@ -224,16 +224,18 @@ func TestTheBuyerDiesAtEveryRailCall(t *testing.T) {
 func TestAPurchaseIsReturnedUntilItIsDone(t *testing.T) {
 	onLedger(t, func(t *testing.T, w *world) {
 		w.start()
-		first := w.trade(w.listing())
+		listing := w.listing()
+		listing.Lifetime = 5 * time.Minute
+		first := w.trade(listing)
 		w.stop()
-		time.Sleep(48 * time.Hour)
+		time.Sleep(2 * listing.Lifetime)
 
 		w.openBuyer()
 		again := must(w.buy(w.want())())
 		assert.Equal(t, first, again, "neither the escrow nor the expiry matters any more")
 		require.NoError(t, w.buyer.Done(again))
 		w.openBuyer()
-		_, err := w.buy(w.want())()
+		_, err := w.buyer.Buy(w.within(time.Minute), w.want())
 		assert.ErrorIs(t, err, escrow.ErrNoOffer)
 	})
 }

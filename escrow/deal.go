@@ -81,9 +81,10 @@ func newPartyLedger() partyLedger {
 func (l *partyLedger) apply(e *partyEvent) error {
 	d := l.deals[e.Trade]
 	switch {
-	case l.header == nil && e.Type == partyStarted && e.Header != nil:
+	case l.header == nil:
 		l.header = e.Header
-	case l.header != nil && e.Type == partyOffered:
+		return e.Header.requireVersion(sellerJournalVersion, buyerJournalVersion)
+	case e.Type == partyOffered:
 		c, err := journalledTerms(e.Trade, e.Terms)
 		if err == nil && d == nil {
 			d = &deal{contract: c}

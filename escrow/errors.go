@@ -26,7 +26,7 @@ var (
 	ErrTooManyOpen  = define("escrow-too-many-offers", "Wait until some open offers are paid or expire")
 	ErrNoOffer      = define("escrow-no-offer", "No fitting offer came; check the seller, the asset and the highest price")
 	ErrExpired      = define("escrow-expired", "Make a new offer; the escrow refunds a payment that came late")
-	ErrCancelled    = define("escrow-cancelled", "The seller could not be paid, so the escrow refunds the buyer; check the seller's handle")
+	ErrCancelled    = define("escrow-cancelled", "The seller could not be paid, so the key stays secret and the buyer is owed a refund; check the seller's handle")
 	ErrCheated      = define("escrow-cheated", "The seller's key does not give the promised content; keep the evidence and the box")
 )
 
@@ -35,7 +35,8 @@ var (
 	ErrJournalLocked  = journal.ErrLocked
 	ErrJournalDamaged = journal.ErrDamaged
 	ErrJournalFailed  = journal.ErrFailed
-	ErrWrongJournal   = define("escrow-wrong-journal", "Use the identity, rail and handle that this journal was started with")
+	ErrWrongJournal   = define("escrow-wrong-journal", "Use the release, identity, rail and handle that this journal was written with")
+	ErrAssetInUse     = define("escrow-asset-in-use", "Allow the asset again, and retire it until its trades have ended")
 	ErrCannotSettle   = define("escrow-cannot-settle", "List the deposits and choose an action that fits this one's state")
 )
 

@@ -120,7 +120,15 @@ func (s *Service) checkTerms(t *Terms) error {
 	case left > s.cfg.MaxLifetime:
 		return because(ErrBadTerms, "an offer may last at most %s", s.cfg.MaxLifetime)
 	}
-	_, err = s.rail.Fee(t.Asset, t.Payment().Amount)
+	return s.requireTradable(t)
+}
+
+// requireTradable is checked again at the accept, since the allowlist may have changed.
+func (s *Service) requireTradable(t *Terms) error {
+	if s.retired[t.Asset] {
+		return because(ErrBadAsset, "this escrow takes no new trades in %s", t.Asset)
+	}
+	_, err := s.rail.Fee(t.Asset, t.Payment().Amount)
 	return err
 }
 
@@ -157,8 +165,8 @@ func (s *Service) checkAcceptance(t *trade, accept acceptMessage) error {
 }
 
 func (s *Service) takeAcceptance(t *trade, accept acceptMessage, head uint64) error {
-	if _, err := s.rail.Fee(t.Asset, t.Price); err != nil {
-		return err // It has left the allowlist, so a payment would go unseen.
+	if err := s.requireTradable(&t.Terms); err != nil {
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -168,7 +176,8 @@ func (s *Service) takeAcceptance(t *trade, accept acceptMessage, head uint64) er
 	if time.Now().After(t.Expires) {
 		return ErrExpired
 	}
-	return s.record(event{Type: eventAccepted, Trade: t.id, Acceptance: accept.Acceptance, Position: head})
+	// A node that has fallen behind must not let an older transfer count.
+	return s.record(event{Type: eventAccepted, Trade: t.id, Acceptance: accept.Acceptance, Position: max(head, s.scanned)})
 }
 
 func (s *Service) onPaid(ctx context.Context, m *mailbox.Message, paid paidMessage) error {

@@ -6,7 +6,7 @@ package escrow
 // A trade:
 //
 //	offered ──► accepted ──► paid ──► settled     the payout is final; K is released
-//	   │           │           └────► cancelled   the payout failed; K never is
+//	   │           │           └────► cancelled   it failed or is written off; K never is
 //	   └───────────┴────────────────► expired
 //
 // A deposit, which is any transfer that the escrow saw arrive:
@@ -16,6 +16,9 @@ package escrow
 //	any other from a buyer ─► refunding ──► refunded
 //	                            │ failed ▲ operator
 //	unclaimed, or dust ─────► held ──────┘──► kept (operator)
+//
+// The operator can also write off a payout or a refund that has stalled. The
+// deposit is then kept, and nothing more is sent for it.
 //
 // What keeps the money safe:
 //   - A transfer becomes one deposit, and a deposit leaves by one transfer.
@@ -77,7 +80,8 @@ const (
 	eventFailed   eventType = "failed"   // Deposit, Note, Refund
 	eventVoided   eventType = "voided"   // Deposit: the operator knows that the ticket did not pay
 	eventReturned eventType = "returned" // Deposit, Refund: the operator orders a refund
-	eventKept     eventType = "kept"     // Deposit: the operator closes it
+	eventKept     eventType = "kept"     // Deposit: the operator closes one that is held
+	eventDropped  eventType = "dropped"  // Deposit: the operator writes off one that has stalled
 )
 
 var errNotAllowed = errors.New("its state does not allow it")
@@ -87,10 +91,10 @@ func (b *book) apply(e *event) (err error) {
 	t, d := b.trades[e.Trade], b.deposits[e.Deposit]
 	switch {
 	case b.header == nil:
-		if e.Type != eventStarted || e.Header == nil || e.Header.Version != journalVersion {
-			return fmt.Errorf("the journal does not start as %s does", journalVersion)
+		if err := e.Header.requireVersion(journalVersion); err != nil {
+			return err
 		}
-		b.header, b.position = e.Header, e.Position
+		b.header, b.start, b.position = e.Header, e.Position, e.Position
 	case e.Type == eventScanned:
 		b.position = max(b.position, e.Position)
 	case e.Type == eventOffered && t == nil:
@@ -207,7 +211,13 @@ func (b *book) moveDeposit(e *event, d *deposit) error {
 		b.setDeposit(d, d.State)
 	case e.Type == eventReturned && (held || paying && !inFlight):
 		b.refundOrHold(d, e.Refund)
-	case e.Type == eventKept && (held || refunding):
+	case e.Type == eventKept && held:
+		b.setDeposit(d, DepositKept)
+	case e.Type == eventDropped && moving && d.Problem != "":
+		if paying {
+			d.Reason = ReasonPayoutFailed
+			b.setTrade(d.trade, TradeCancelled)
+		}
 		b.setDeposit(d, DepositKept)
 	default:
 		return errNotAllowed

@@ -21,6 +21,8 @@ import (
 	"github.com/pillar-go/pillar/mailbox"
 )
 
+const partyJournal = "journal.jsonl"
+
 // party is what a seller and a buyer share: a journal of their trades, and the
 // escrow's word on each.
 type party struct {
@@ -43,7 +45,7 @@ func openParty(agent *mailbox.Agent, dir, statusKind string, own header, logger 
 		ledger: newPartyLedger(), claimed: map[Hash]bool{},
 	}
 	var err error
-	if p.journal, err = journal.Open(filepath.Join(dir, "journal.jsonl"), p.ledger.apply); err != nil {
+	if p.journal, err = journal.Open(filepath.Join(dir, partyJournal), p.ledger.apply); err != nil {
 		return nil, err
 	}
 	if own.Owner = agent.Peer().UUAID; p.ledger.header != nil {
@@ -147,7 +149,7 @@ func (p *party) keepReceipts(d *deal, receipts []json.RawMessage) (settled bool,
 		if err != nil {
 			return false, mailbox.Permanent(err)
 		}
-		path := p.file(d.id, receiptSuffix)
+		path := ReceiptPath(p.dir, d.id)
 		if !receipt.Settled() {
 			path = p.file(d.id, fmt.Sprintf(".refund-%.16s.json", HashOf([]byte(receipt.Payment.ID))))
 		}
@@ -162,7 +164,11 @@ func (p *party) keepReceipts(d *deal, receipts []json.RawMessage) (settled bool,
 	return settled, nil
 }
 
-const receiptSuffix = ".receipt.json"
+// ReceiptPath returns where a seller or a buyer whose folder is dir keeps the
+// receipt of a settled trade.
+func ReceiptPath(dir string, trade Hash) string {
+	return filepath.Join(dir, trade.String()+".receipt.json")
+}
 
 func (p *party) file(id Hash, suffix string) string { return filepath.Join(p.dir, id.String()+suffix) }
 
@@ -177,7 +183,7 @@ func (p *party) result(d *deal) (*Receipt, error) {
 	case TradeExpired:
 		return nil, p.abandon(d, ErrExpired)
 	}
-	data, err := os.ReadFile(p.file(d.id, receiptSuffix))
+	data, err := os.ReadFile(ReceiptPath(p.dir, d.id))
 	if err != nil {
 		return nil, err
 	}

@@ -34,9 +34,11 @@ func (keyedRail) Verify(handle string, trade escrow.Hash, proof string) error {
 }
 
 func TestShuffledRepeatedAndForgedMessages(t *testing.T) {
-	seeds := 40
-	if testing.Short() {
-		seeds = 6
+	seeds := 8
+	if *thorough {
+		seeds = 200
+	} else if testing.Short() {
+		seeds = 2
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

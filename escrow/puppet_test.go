@@ -47,6 +47,9 @@ type wire struct {
 // verdict is a status's state, or its refusal's code.
 func (m wire) verdict() string { return string(m.State) + m.Refusal.Code }
 
+// lifetime is that of a draft. Even made-up time costs polls, so it is short.
+const lifetime = 30 * time.Minute
+
 // draft is an offer by alice.
 type draft struct {
 	escrow.Terms
@@ -64,7 +67,7 @@ func (w *world) draft(buyer *member, changes ...func(*draft)) *draft {
 		Rail: w.eve.rail.Network(), Asset: w.asset, SellerHandle: w.alice.handle, BuyerHandle: buyer.handle, EscrowHandle: w.eve.handle,
 		Price: units(price), Fee: units(fee), FeeAllocation: escrow.FeeSeller,
 		ContentHash: escrow.HashOf(goods), BoxHash: escrow.HashOf(d.box), KeyHash: escrow.HashOf(d.key),
-		Expires: time.Now().Add(time.Hour).UTC(),
+		Expires: time.Now().Add(lifetime).UTC(),
 	}
 	for _, change := range changes {
 		change(d)

@@ -99,18 +99,7 @@ func (s *Service) receive(transfers []Transfer, next uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, in := range transfers {
-		if s.book.deposits[in.ID] != nil {
-			continue
-		}
-		t, reason := s.book.judge(&in)
-		e := event{Type: eventReceived, Transfer: &in, Reason: reason}
-		if t != nil {
-			e.Trade = t.id
-		}
-		if t != nil && reason != "" {
-			e.Refund = s.refundOf(in)
-		}
-		if err := s.record(e); err != nil {
+		if err := s.deposit(in); err != nil {
 			return err
 		}
 	}
@@ -119,6 +108,24 @@ func (s *Service) receive(transfers []Transfer, next uint64) error {
 		return nil
 	}
 	return s.record(event{Type: eventScanned, Position: next})
+}
+
+// deposit records a transfer that is new. The caller holds mu.
+func (s *Service) deposit(in Transfer) error {
+	if s.book.deposits[in.ID] != nil {
+		return nil
+	}
+	// Anyone can write a memo, and one that did not fit a line would stop the journal.
+	in.Memo = printable.Cut(in.Memo, maxNoteSize)
+	t, reason := s.book.judge(&in)
+	e := event{Type: eventReceived, Transfer: &in, Reason: reason}
+	if t != nil {
+		e.Trade = t.id
+	}
+	if t != nil && reason != "" {
+		e.Refund = s.refundOf(in)
+	}
+	return s.record(e)
 }
 
 // refundOf is what is left of a deposit after the fee for sending it back. If

@@ -15,6 +15,10 @@ import (
 	"github.com/pillar-go/pillar/mailbox"
 )
 
+// MaxContentSize is the most that one trade sells. In base64 and with its terms,
+// such a box fills a blob.
+const MaxContentSize = 37 << 20
+
 // SellerConfig describes a [Seller]. All but Logger is required.
 type SellerConfig struct {
 	// Agent is run and closed by the caller. It can carry one seller.
@@ -34,7 +38,9 @@ type SellerConfig struct {
 type Listing struct {
 	Buyer       keychain.Peer
 	BuyerHandle string
-	Content     []byte
+	// Content may hold [MaxContentSize] bytes. If it is too large for the carriers it
+	// travels as a blob, for which the agents of seller and buyer need a broker.
+	Content []byte
 
 	// Asset is a name that the escrow's rail reads.
 	Asset string
@@ -114,6 +120,9 @@ func (s *Seller) draft(ctx context.Context, l Listing) (Terms, error) {
 	}
 	if err := errors.Join(l.Buyer.Validate(), validatePrice(l.Price, l.FeeAllocation, l.Payout)); err != nil {
 		return Terms{}, ErrBadTerms.WithCause(err)
+	}
+	if len(l.Content) > MaxContentSize {
+		return Terms{}, because(ErrBadTerms, "the content has %d bytes, and the limit is %d", len(l.Content), MaxContentSize)
 	}
 	if l.Lifetime = cmp.Or(l.Lifetime, 24*time.Hour); l.Lifetime < 2*payMargin {
 		return Terms{}, because(ErrBadTerms, "an offer must last at least %s", 2*payMargin)

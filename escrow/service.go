@@ -37,6 +37,9 @@ type ServiceConfig struct {
 	// MaxOpen and MaxOpenPerSeller bound the offers that wait for payment. The
 	// defaults are 100,000 and 1,000.
 	MaxOpen, MaxOpenPerSeller int
+	// Retired are assets in which no new trade is taken, while the open ones run to
+	// their end. An asset has to be retired before it can leave the rail's allowlist.
+	Retired []string
 	// Logger gets each step of each trade, and never a key. The default is silent.
 	Logger *slog.Logger
 }
@@ -67,6 +70,7 @@ type Service struct {
 	life     *service.Life
 	chores   wakeup.Hub[chore]
 	refusals httpx.RefusalCounter
+	retired  map[string]bool
 
 	// turn is held by whoever works on the rail or changes a deposit.
 	turn    chan struct{}
@@ -91,18 +95,29 @@ func openService(ctx context.Context, cfg ServiceConfig, wrap func(eventLog) eve
 	if cfg.Agent == nil || cfg.Rail == nil || cfg.Rail.Handle() == "" || cfg.Journal == "" {
 		return nil, errors.New("escrow: ServiceConfig needs an Agent, a Rail with an account and a Journal")
 	}
+	if cfg.PollInterval < 0 || cfg.MaxLifetime < 0 || cfg.MaxOpen < 0 || cfg.MaxOpenPerSeller < 0 {
+		return nil, errors.New("escrow: no interval or limit in ServiceConfig can be negative")
+	}
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, defaultPollInterval)
 	cfg.MaxLifetime = cmp.Or(cfg.MaxLifetime, 30*24*time.Hour)
 	cfg.MaxOpen, cfg.MaxOpenPerSeller = cmp.Or(cfg.MaxOpen, 100_000), cmp.Or(cfg.MaxOpenPerSeller, 1_000)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 
 	s := &Service{cfg: cfg, rail: cfg.Rail, life: service.NewLife(), turn: make(chan struct{}, 1), book: newBook()}
+	s.retired = map[string]bool{}
+	for _, name := range cfg.Retired {
+		asset, err := cfg.Rail.ParseAsset(name)
+		if err != nil {
+			return nil, err
+		}
+		s.retired[asset] = true
+	}
 	file, err := journal.Open(cfg.Journal, s.book.apply)
 	if err != nil {
 		return nil, err
 	}
 	s.journal = wrap(file)
-	if err := s.bind(ctx); err != nil {
+	if err := cmp.Or(s.bind(ctx), s.requireAssets()); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	s.scanned = s.book.position
@@ -129,6 +144,19 @@ func (s *Service) bind(ctx context.Context) error {
 		return err
 	}
 	return s.commit(event{Type: eventStarted, Header: &own, Position: head})
+}
+
+// requireAssets refuses to scan past a payment that the rail would no longer show.
+func (s *Service) requireAssets() error {
+	for _, t := range s.book.unpaid {
+		if t.state != TradeAccepted {
+			continue
+		}
+		if _, err := s.rail.Fee(t.Asset, t.Price); err != nil {
+			return because(ErrAssetInUse, "trade %s can be paid in %s until %s", t.id, t.Asset, t.Expires.Format(time.RFC3339))
+		}
+	}
+	return nil
 }
 
 // Run reconciles at once and then whenever there may be news. It rides out a rail

@@ -106,14 +106,14 @@ func TestTheRailsClockDecidesWhatIsLate(t *testing.T) {
 		paysAfter time.Duration
 		reason    escrow.Reason
 		state     string
-	}{{time.Hour - time.Minute, "", "settled"}, {time.Hour + time.Minute, escrow.ReasonTooLate, "expired"}} {
+	}{{lifetime - time.Minute, "", "settled"}, {lifetime + time.Minute, escrow.ReasonTooLate, "expired"}} {
 		onLedger(t, func(t *testing.T, w *world) {
 			alice, bob := w.stage()
 			d := agree(alice, bob, w.draft(w.bob))
 			w.stop()
 			time.Sleep(c.paysAfter)
 			w.pay(w.bob, price, d.id.String())
-			time.Sleep(24 * time.Hour)
+			time.Sleep(5 * time.Minute)
 
 			w.serve()
 			assert.Equal(t, c.reason, w.untilStill(1)[0].Reason)
@@ -232,7 +232,7 @@ func TestAnUnknownPayoutIsNeitherRetriedNorRefunded(t *testing.T) {
 				in := w.pay(w.bob, price, d.id.String())
 				time.Sleep(time.Minute)
 				w.stop()
-				time.Sleep(48 * time.Hour)
+				time.Sleep(lifetime)
 				w.serve()
 				time.Sleep(time.Minute)
 

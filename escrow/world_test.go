@@ -2,6 +2,7 @@ package escrow_test
 
 import (
 	"context"
+	"flag"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -28,6 +29,8 @@ const (
 	funds = 1_000_000
 )
 
+var thorough = flag.Bool("thorough", false, "run more seeds, every crash point on the chain, and the largest content")
+
 var (
 	units = escrow.NewAmount
 	goods = []byte("the deliverable")
@@ -52,13 +55,14 @@ type bank struct {
 	exact  bool
 	poll   time.Duration
 	ledger *zilligon.Ledger
+	chain  *evmtest.Chain
 }
 
 func ledgerBank(tb testing.TB) bank {
 	ledger := must(zilligon.OpenLedger(":memory:", zilligon.Tip{Flat: units(fee)}))
 	tb.Cleanup(func() { _ = ledger.Close() })
 	return bank{
-		asset: zilligon.Asset, exact: true, ledger: ledger, poll: time.Second,
+		asset: zilligon.Asset, exact: true, ledger: ledger, poll: 5 * time.Second,
 		open: func(name string) escrow.Rail {
 			require.NoError(tb, ledger.Mint(tb.Context(), name, units(funds)))
 			return walletRail(must(ledger.Wallet(tb.Context(), name)), name, true)
@@ -80,7 +84,7 @@ func chainBank(tb testing.TB, token bool) bank {
 		asset = chain.Token
 	}
 	return bank{
-		asset: asset, poll: 10 * time.Millisecond,
+		asset: asset, chain: chain, poll: 10 * time.Millisecond,
 		open:    func(string) escrow.Rail { return chain.Rail(chain.Config(chain.Account())) },
 		balance: func(handle string) escrow.Amount { return chain.Balance(handle, asset) },
 		unpayable: func() string {
@@ -135,11 +139,15 @@ func newWorld(tb testing.TB, b bank) *world {
 	return w
 }
 
-func (w *world) join(name string) *member {
-	m := &member{rail: w.open(name), Agent: w.net.Agent(func(cfg *mailbox.AgentConfig) {
+func (w *world) agent(name string) *mailbox.Agent {
+	return w.net.Agent(func(cfg *mailbox.AgentConfig) {
 		cfg.Identity, cfg.Logger = testkit.Identity(w.tb, name), slog.New(slog.DiscardHandler)
 		cfg.Options = mailbox.Options{RetryDelay: w.poll, MaxAttempts: 100}
-	})}
+	})
+}
+
+func (w *world) join(name string) *member {
+	m := &member{rail: w.open(name), Agent: w.agent(name)}
 	m.handle = m.rail.Handle()
 	m.before = w.balance(m.handle)
 	return m

@@ -47,7 +47,6 @@ type (
 		Contract    common.Address `json:"address"`
 		Topics      []common.Hash  `json:"topics"`
 		Data        hexutil.Bytes  `json:"data"`
-		Index       hexutil.Uint64 `json:"logIndex"`
 	}
 )
 
@@ -115,11 +114,13 @@ func (r *Rail) find(ctx context.Context, hash common.Hash, final uint64) (*mined
 		}
 	}
 	add(hash.Hex(), m.From, m.To, Native, m.Value.ToInt())
-	for _, entry := range result.Logs {
+	// A log's own index counts through the block, so it would give a transaction that
+	// is mined again a second id.
+	for place, entry := range result.Logs {
 		token := spell(entry.Contract)
 		if _, allowed := r.assets.fees[token]; allowed && entry.isTransfer() {
 			from, to := common.BytesToAddress(entry.Topics[1][:]), common.BytesToAddress(entry.Topics[2][:])
-			add(fmt.Sprintf("%s:%d", hash, uint64(entry.Index)), from, to, token, new(big.Int).SetBytes(entry.Data))
+			add(fmt.Sprintf("%s:%d", hash, place), from, to, token, new(big.Int).SetBytes(entry.Data))
 		}
 	}
 	return m, nil

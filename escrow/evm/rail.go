@@ -50,7 +50,7 @@ type Config struct {
 }
 
 // Rail is an [escrow.Rail]. A transfer's id is its transaction's hash, followed
-// for a token by ":" and the log's index.
+// for a token by ":" and the log's place in that transaction, from 0.
 type Rail struct {
 	cfg           Config
 	node          *jsonrpc.Client

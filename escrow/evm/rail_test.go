@@ -125,6 +125,25 @@ func TestAPaymentUndoneByAReorganisationIsSentAgain(t *testing.T) {
 	assert.Equal(t, evmtest.Funds.Add(escrow.NewAmount(100)), m.Balance(m.bob.Address, evm.Native))
 }
 
+func TestATransferThatIsMinedAgainKeepsItsID(t *testing.T) {
+	m := newManual(t)
+	alice, carol := m.Rail(m.Config(m.alice)), m.Rail(m.Config(m.Account()))
+	ahead := must(carol.Prepare(t.Context(), order(m.bob.Address, m.Token, 1), nil))
+	var snapshot string
+	m.Call(&snapshot, "evm_snapshot")
+	ticket := m.send(alice, m.Token)
+	m.Mine()
+	first := must(alice.Resolve(t.Context(), ticket)).Transfer
+	require.NotEmpty(t, first.ID)
+
+	m.Call(nil, "evm_revert", snapshot)
+	require.NoError(t, carol.Send(t.Context(), ahead))
+	require.NoError(t, alice.Send(t.Context(), ticket))
+	m.Mine()
+	assert.Equal(t, first.ID, must(alice.Resolve(t.Context(), ticket)).Transfer.ID)
+	assert.True(t, strings.HasSuffix(must(carol.Resolve(t.Context(), ahead)).Transfer.ID, ":0"))
+}
+
 func TestAStuckPaymentIsRepricedAndPaysOnce(t *testing.T) {
 	for _, winner := range []string{"original", "replacement"} {
 		t.Run(winner, func(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/pillar-go/pillar/refusal"
 )
 
 const (
@@ -58,6 +60,9 @@ func scan[T any](file *os.File, replay func(*T) error) (end ending, err error) {
 			return end, err
 		}
 		if end.last, err = replayLine(bytes.TrimSuffix(line, []byte("\n")), end.last, replay); err != nil {
+			if number == 1 && refusal.Code(err) != "" {
+				return end, fmt.Errorf("%s: %w", file.Name(), err) // A sound header that the caller turns down.
+			}
 			return end, ErrDamaged.WithCause(fmt.Errorf("%s, line %d: %w", file.Name(), number, err))
 		}
 		end.size += int64(len(line))
