@@ -107,7 +107,7 @@ func (h Home) Refresh(ctx context.Context, config HomeConfig) (DirectoryChanges,
 func (h Home) follow(ctx context.Context, source string, maxSeeds int, config HomeConfig) (changes DirectoryChanges, err error) {
 	listing, err := directory.Load(ctx, source, config.HTTPClient)
 	if err != nil {
-		return changes, err
+		return changes, fmt.Errorf("reading the directory: %w", err)
 	}
 	if !directory.IsURL(source) {
 		if source, err = filepath.Abs(source); err != nil {

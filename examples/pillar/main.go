@@ -36,6 +36,8 @@ of commands may use one home at a time.`,
   pillar id
   pillar send bob "the build is green"
   pillar inbox`,
+		Args: agentcmd.Args(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	a := &app{home: agentcmd.HomeFlag(root), stdout: root.OutOrStdout(), stderr: root.ErrOrStderr()}
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON, one value on each line")

@@ -18,8 +18,16 @@ func Args(least, most int) cobra.PositionalArgs {
 		case most < 0 || len(args) <= most:
 			return nil
 		case cmd.HasSubCommands():
-			return fmt.Errorf("%.80q is not a command; see %s --help", args[0], cmd.CommandPath())
+			return unknownCommand(cmd, args[0])
 		}
 		return fmt.Errorf("too many arguments; write %s, with quotes around any that has spaces", usage)
 	}
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	parent.SuggestionsMinimumDistance = 2
+	if similar := parent.SuggestionsFor(name); len(similar) > 0 {
+		return fmt.Errorf("%.80q is not a command; did you mean %s %s?", name, parent.CommandPath(), similar[0])
+	}
+	return fmt.Errorf("%.80q is not a command; see %s --help", name, parent.CommandPath())
 }

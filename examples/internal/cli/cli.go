@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/spf13/cobra"
 
 	"github.com/pillar-go/pillar/internal/printable"
@@ -63,7 +64,8 @@ func Logger(cmd *cobra.Command) *slog.Logger {
 // PrintJSON writes value as one line of JSON, with every character escaped that a
 // terminal could act on.
 func PrintJSON(w io.Writer, value any) error {
-	data, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	data, err := json.Marshal(value, json.Deterministic(true), jsonv1.FormatDurationAsNano(true),
+		jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,17 +18,24 @@ const PassphraseVariable = "PILLAR_PASSPHRASE"
 func Passphrase() string { return os.Getenv(PassphraseVariable) }
 
 // Home is the --home flag.
-type Home struct{ flag string }
+type Home struct {
+	flag string
+	cmd  *cobra.Command
+}
 
 // HomeFlag gives a command and its subcommands --home.
 func HomeFlag(cmd *cobra.Command) *Home {
-	home := &Home{}
+	home := &Home{cmd: cmd}
 	cmd.PersistentFlags().StringVar(&home.flag, "home", "", "the agent's `folder` (default $PILLAR_HOME, or else ~/.pillar)")
 	return home
 }
 
 // Dir returns the chosen folder.
 func (h *Home) Dir() (string, error) {
+	// An unset shell variable must not make a script act as the default identity.
+	if h.flag == "" && h.cmd.PersistentFlags().Changed("home") {
+		return "", errors.New("--home is empty; name a folder, or leave the flag out")
+	}
 	if dir := cmp.Or(h.flag, os.Getenv("PILLAR_HOME")); dir != "" {
 		return dir, nil
 	}
