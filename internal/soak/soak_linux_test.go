@@ -35,13 +35,12 @@ func TestSoak(t *testing.T) {
 	w := newWorld(t, random, *rate)
 	ledgers := w.openLedgers()
 
-	w.order("work")
-	require.Eventually(t, func() bool { return w.tally.Result(nil).Accepted >= *rate/2 }, patience, 50*time.Millisecond)
-	w.settle(ledgers)
+	// Taken before any load, whose idle connections would leave room for a leak.
 	atStart := w.survivors()
-	t.Logf("seed %d; at rest: %+v", *seed, atStart)
+	t.Logf("seed %d; at the start: %+v", *seed, atStart)
 
 	w.order("work")
+	require.Eventually(t, func() bool { return w.tally.Result(nil).Accepted >= *rate/2 }, patience, 50*time.Millisecond)
 	started, caused, halfway := time.Now(), map[soak.Fault]int{}, atStart
 	for i, step := range plan {
 		w.take(step)
