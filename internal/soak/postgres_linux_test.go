@@ -68,7 +68,9 @@ func (d *database) start() {
 		port := strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
 		require.NoError(d.t, free.Close())
 
-		cmd := d.command("postgres", "-D", d.dir, "-h", "127.0.0.1", "-p", port, "-k", "")
+		// Only a power cut would tell fsync from none, and recovery would spend seconds
+		// on syncing every file.
+		cmd := d.command("postgres", "-D", d.dir, "-h", "127.0.0.1", "-p", port, "-k", "", "-c", "fsync=off")
 		cmd.Stderr = &log
 		require.NoError(d.t, cmd.Start())
 		exited := make(chan struct{})
