@@ -107,12 +107,16 @@ type Agent struct {
 	closed      phase // Requests to carriers are broken off.
 
 	runs, delivering, polling sync.WaitGroup
+	// suspectTurn is held by a handler whose mail may be what kills the process.
+	suspectTurn chan struct{}
 
 	mu        sync.Mutex
 	handlers  map[string]handler
 	admitters []func(*Message) bool
 	// handlersVersion counts the calls of Handle.
 	handlersVersion int
+	// serving is the running dispatcher's copy of handlers.
+	serving         map[string]handler
 	couriersStarted bool
 	listeners       int
 	stopPolling     context.CancelFunc
@@ -148,6 +152,12 @@ func NewAgent(config AgentConfig) (*Agent, error) {
 			return nil, err
 		}
 	}
+	if config.Client != nil {
+		// It would read another's inbox, and leave cursors that pass over ours.
+		if err := requireSame("the carrier client", config.Client.UUAID(), config.Identity.UUAID()); err != nil {
+			return nil, err
+		}
+	}
 	a := &Agent{
 		id: config.Identity, box: config.Mailbox, client: config.Client, delegation: config.Delegation,
 		book:     cmp.Or(config.AddressBook, &AddressBook{}),
@@ -155,6 +165,8 @@ func NewAgent(config AgentConfig) (*Agent, error) {
 		options:  options,
 		handlers: map[string]handler{},
 		reads:    map[string]readState{},
+
+		suspectTurn: make(chan struct{}, 1),
 	}
 	if a.vault, err = newVault(a.id); err != nil {
 		return nil, err
@@ -165,6 +177,7 @@ func NewAgent(config AgentConfig) (*Agent, error) {
 	if err := a.box.claim(context.Background(), a.id.UUAID(), options.SkipBacklog); err != nil {
 		return nil, err
 	}
+	a.box.vault.Store(&a.vault)
 	if a.client != nil {
 		a.carriers = a.client.Carriers()
 	}

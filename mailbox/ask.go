@@ -31,7 +31,6 @@ func (a *Agent) Ask(ctx context.Context, to keychain.Peer, payload any, options 
 	if err != nil {
 		return nil, err
 	}
-	kickAll(a.courierFailuresIfAllDown(), request.seq)
 	return a.Await(ctx, request.id, options...)
 }
 

@@ -61,9 +61,10 @@ func scanPeer(row sqlitedb.Row, column int) keychain.Peer {
 	return peer
 }
 
-// loadRecord returns a record whose envelope is nil if it has been pruned.
+// loadRecord returns a record whose envelope is nil if it has been pruned. The "+ 0",
+// here and elsewhere, keeps SQLite from compiling the query anew for each value.
 func loadRecord(tx *sqlitedb.Tx, seq int64) (*record, error) {
-	found, err := collect(tx, `SELECT `+recordColumns+` FROM entries e LEFT JOIN bodies b USING (seq) WHERE e.seq = ?`, scanRecord, seq)
+	found, err := collect(tx, `SELECT `+recordColumns+` FROM entries e LEFT JOIN bodies b USING (seq) WHERE e.seq = ? + 0`, scanRecord, seq)
 	if err != nil {
 		return nil, err
 	}

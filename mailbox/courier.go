@@ -3,11 +3,13 @@ package mailbox
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
 	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/internal/retry"
+	"github.com/pillar-go/pillar/internal/sqlitedb"
 	"github.com/pillar-go/pillar/refusal"
 )
 
@@ -62,7 +64,7 @@ func (c *courier) run(ctx context.Context) {
 		if adopt {
 			r.err = a.adoptOutbox(ctx, c.url)
 		}
-		adopt = r.err != nil
+		adopted := adopt && r.err == nil
 		r.run(ctx, changed)
 		if last || ctx.Err() != nil {
 			return
@@ -76,23 +78,23 @@ func (c *courier) run(ctx context.Context) {
 			if r.delivered || !time.Now().Before(pauseEnds) {
 				pauseEnds = time.Now().Add(delays.NextBackOff())
 			}
-			if !c.pause(r, time.Until(pauseEnds)) {
+			if !c.pause(ctx, r, time.Until(pauseEnds), changed) {
 				return
 			}
-			continue
-		}
-		adopt = true
-		if !r.outboxChanged { // Replayed mail is found only by a new round.
+			c.setFailure(nil, 0)
+		} else if adopted && !r.outboxChanged { // Replayed mail is found only by adopting.
 			select {
 			case <-changed:
 			case <-a.closing.Done():
 			}
 		}
+		// Adopting reads the whole outbox, which is too much for each new mail in an outage.
+		adopt = r.err == nil || !time.Now().Before(pauseEnds) || adopt && !adopted
 	}
 }
 
 // pause waits after a failed round. It reports false if the agent is closing.
-func (c *courier) pause(r *round, delay time.Duration) bool {
+func (c *courier) pause(ctx context.Context, r *round, delay time.Duration, changed <-chan struct{}) bool {
 	if refused, ok := errors.AsType[*refusal.Error](r.err); ok && refused.RetryAfter > 0 {
 		delay = refused.RetryAfter
 	} else if asksToSlowDown(r.err) {
@@ -100,16 +102,38 @@ func (c *courier) pause(r *round, delay time.Duration) bool {
 	}
 	c.agent.log.Warn("sending to a carrier failed; will retry", "carrier", c.url, "in", delay, "error", r.err)
 	c.window = 1
-	c.setFailure(r.err, r.newest)
+	if r.long {
+		r.tried = math.MaxInt64 // Each try reads it all, so new mail waits for the next.
+	}
+	c.setFailure(r.err, r.tried)
 	c.agent.box.wake(topicCarriers)
-	select {
-	case <-time.After(delay):
-	case <-c.kicked:
-	case <-c.agent.closing.Done():
+	for over := time.After(delay); ; {
+		if r.seen != 0 && c.hasUnseenMail(ctx, max(r.seen, r.tried)) {
+			c.kick()
+		}
+		select {
+		case <-changed:
+		case <-over:
+			return true
+		case <-c.kicked:
+			return true
+		case <-c.agent.closing.Done():
+			return false
+		}
+	}
+}
+
+// hasUnseenMail reports whether mail has come after seen that no other carrier is
+// taking. The failure may have been about one recipient, and nobody waits on an ack
+// or a reply who could ask for another try.
+func (c *courier) hasUnseenMail(ctx context.Context, seen int64) bool {
+	if len(c.agent.courierFailuresIfAllDown()) == 0 {
 		return false
 	}
-	c.setFailure(nil, 0)
-	return true
+	newest, err := view(ctx, c.agent.box, func(tx *sqlitedb.Tx) (int64, error) {
+		return tx.Int(`SELECT max(seq) FROM copies WHERE carrier = ?`, c.url)
+	})
+	return err == nil && newest > seen
 }
 
 func asksToSlowDown(err error) bool { return errors.Is(err, refusal.ErrRateLimited) }

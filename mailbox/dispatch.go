@@ -26,6 +26,8 @@ type dispatcher struct {
 	// of them that are not waiting in Ask.
 	active map[int64]bool
 	busy   int
+	// started counts the handlers of this Run.
+	started int
 
 	// stale is set when the queue may have changed since it was last surveyed.
 	stale bool
@@ -66,6 +68,7 @@ func (d *dispatcher) run(ctx, accepting context.Context) error {
 		case <-accepting.Done():
 		}
 	}
+	d.agent.setRunningHandlers(nil)
 	err = unlessEnded(accepting, err)
 	for len(d.active) > 0 {
 		d.note(<-d.events)
@@ -95,7 +98,8 @@ func (d *dispatcher) advance(ctx, accepting context.Context) error {
 		}
 		d.active[j.position] = true
 		d.busy++
-		go d.agent.work(ctx, &place{job: j, events: d.events}, d.handlers)
+		d.started++
+		go d.agent.work(ctx, &place{job: j, events: d.events, early: d.started <= d.agent.options.Workers}, d.handlers)
 	}
 	return nil
 }
@@ -180,6 +184,7 @@ func (d *dispatcher) adoptHandlers(ctx context.Context) error {
 		return err
 	}
 	d.handlers, d.handlersVersion = handlers, version
+	a.setRunningHandlers(handlers)
 	d.jobs.rewind()
 	d.jobs.horizon = 0
 	return nil
@@ -211,48 +216,4 @@ func (d *dispatcher) load(ctx context.Context, s span) (jobs []job, last int64, 
 		}, s.after, s.upTo, s.line)
 	})
 	return jobs, pageEnd(rows), err
-}
-
-type unackedRequest struct {
-	ticket int64
-	record
-}
-
-func readUnacked(tx *sqlitedb.Tx, after int64) ([]unackedRequest, error) {
-	return collect(tx, `SELECT q.ticket, e.id, e.kind, e.peer, e.peer_key FROM queue q INDEXED BY queue_unacked CROSS JOIN entries e USING (seq)
-		WHERE q.unacked AND q.ticket > ? ORDER BY q.ticket`+limitPage, func(row sqlitedb.Row) unackedRequest {
-		return unackedRequest{row.Int(0), record{id: row.Text(1), kind: row.Text(2), peer: scanPeer(row, 3)}}
-	}, after)
-}
-
-// acknowledge acks the requests that have a handler, however busy the pool is.
-func (d *dispatcher) acknowledge(ctx context.Context, requests []unackedRequest) error {
-	a := d.agent
-	var tickets []int64
-	var acks []*outgoing
-	for _, request := range requests {
-		if _, ok := findHandler(d.handlers, request.kind); !ok {
-			continue
-		}
-		ack, err := a.sealAnswer(&request.record, KindAck, KindAck, emptyObject())
-		if err != nil {
-			a.log.Error("cannot ack a request", "id", request.id, "error", err)
-			continue
-		}
-		tickets, acks = append(tickets, request.ticket), append(acks, ack)
-	}
-	if len(acks) == 0 {
-		return nil
-	}
-	return d.write(ctx, func(tx *sqlitedb.Tx) error {
-		for i, ack := range acks {
-			if _, err := a.enqueue(tx, ack); err != nil {
-				return err
-			}
-			if err := tx.Exec(`UPDATE queue SET unacked = 0 WHERE ticket = ?`, tickets[i]); err != nil {
-				return err
-			}
-		}
-		return nil
-	}, topicOutbox)
 }

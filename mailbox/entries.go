@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/pillar-go/pillar/internal/sqlitedb"
@@ -109,7 +110,7 @@ func (b *Mailbox) Entries(ctx context.Context, q Query) iter.Seq2[Entry, error] 
 	return func(yield func(Entry, error) bool) {
 		for after, count := q.After, 0; ; {
 			page, err := view(ctx, b, func(tx *sqlitedb.Tx) ([]Entry, error) {
-				return readEntries(tx, q.source(), after, pageSize, q.ID)
+				return readEntries(tx, b.vault.Load(), q.source(), after, q.ID, pageSize)
 			})
 			if err != nil {
 				yield(Entry{}, err)
@@ -130,26 +131,31 @@ func (b *Mailbox) Entries(ctx context.Context, q Query) iter.Seq2[Entry, error] 
 	}
 }
 
-func readEntries(tx *sqlitedb.Tx, source string, after int64, limit int, id string) ([]Entry, error) {
+func readEntries(tx *sqlitedb.Tx, v *vault, source string, after int64, id string, limit int) ([]Entry, error) {
 	return collect(tx, fmt.Sprintf(`SELECT e.seq, e.origin, e.id, e.kind, e.peer, e.at, q.unread, q.attempts,
-			coalesce(q.reason, g.reason, nullif(o.reason, ''), t.reason), e.seq NOT IN (SELECT seq FROM bodies),
+			coalesce(g.reason, nullif(o.reason, ''), t.reason), e.seq NOT IN (SELECT seq FROM bodies),
 			CASE WHEN q.dead THEN '%s' WHEN q.seq THEN '%s' WHEN g.seq THEN '%s' WHEN o.refused THEN '%s' WHEN o.seq THEN '%s'
-				WHEN e.seq IN (SELECT seq FROM dismissed) THEN '%s' WHEN e.origin = %d THEN '%s' WHEN t.seq THEN '%s' ELSE '%s' END
+				WHEN e.seq IN (SELECT seq FROM dismissed) THEN '%s' WHEN e.origin = %d THEN '%s' WHEN t.seq THEN '%s' ELSE '%s' END,
+			q.reason
 		FROM (%s) s CROSS JOIN entries e USING (seq)
 			LEFT JOIN queue q USING (seq) LEFT JOIN quarantine g USING (seq) LEFT JOIN outbox o USING (seq) LEFT JOIN transfers t USING (seq)
 		WHERE s.seq > ?1 AND (?3 = '' OR e.id = ?3) ORDER BY s.seq LIMIT ?2`,
 		DeadLetter, Pending, Quarantined, Refused, Queued, Dismissed, originSent, Sent, Unfetched, Handled, source),
 		func(row sqlitedb.Row) Entry {
-			return Entry{
+			entry := Entry{
 				Seq: row.Int(0), Outbound: origin(row.Int(1)) == originSent, ID: row.Text(2), Kind: row.Text(3),
 				Peer: keychain.UUAID(row.Text(4)), Time: time.UnixMilli(row.Int(5)).UTC(), Unread: row.Bool(6),
 				Attempts: int(row.Int(7)), Reason: row.Text(8), Pruned: row.Bool(9), State: State(row.Text(10)),
 			}
+			if !row.IsNull(11) {
+				entry.Reason = v.openText(row.Bytes(11), aboutFailure)
+			}
+			return entry
 		}, after, limit, id)
 }
 
 func readEntry(tx *sqlitedb.Tx, seq int64) (Entry, error) {
-	found, err := readEntries(tx, Query{}.source(), seq-1, 1, "")
+	found, err := readEntries(tx, nil, Query{}.source(), seq-1, "", 1)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -202,19 +208,22 @@ func (b *Mailbox) Replay(ctx context.Context, seq int64) error {
 	}, topicQueue, topicOutbox)
 }
 
-// Dismiss gives up on mail that is quarantined, dead-lettered, refused or unfetched. It
-// frees its room in the quarantine, and lets [Mailbox.Prune] remove its body.
+// Dismiss gives up on mail that is quarantined, dead-lettered, unfetched, refused or
+// queued; the last may have reached a carrier all the same. It frees the mail's room
+// in the quarantine, and lets [Mailbox.Prune] remove its body.
 func (b *Mailbox) Dismiss(ctx context.Context, seq int64) error {
-	return b.write(ctx, func(tx *sqlitedb.Tx) error {
-		entry, err := readEntry(tx, seq)
-		if err != nil {
+	var entry Entry
+	err := b.write(ctx, func(tx *sqlitedb.Tx) (err error) {
+		if entry, err = readEntry(tx, seq); err != nil {
 			return err
 		}
-		if entry.State != Quarantined && entry.State != DeadLetter && entry.State != Refused && entry.State != Unfetched {
+		if !slices.Contains([]State{Quarantined, DeadLetter, Unfetched, Refused, Queued}, entry.State) {
 			return wrongState(entry)
 		}
 		return dismiss(tx, seq)
-	})
+	}, topicSent)
+	b.wake(topicMail(entry.ID))
+	return err
 }
 
 func dismiss(tx *sqlitedb.Tx, seq int64) error {

@@ -10,3 +10,6 @@ import (
 func (b *Mailbox) Exec(statements ...string) error {
 	return b.db.Write(context.Background(), func(tx *sqlitedb.Tx) error { return execAll(tx, statements) })
 }
+
+// PageSize is how many rows are read at a time.
+const PageSize = pageSize

@@ -95,7 +95,10 @@ func (a *Agent) listen() (stop func(), err error) {
 
 func (a *Agent) poll(ctx context.Context) {
 	for delays := retry.Delays(time.Second, time.Minute); ctx.Err() == nil; _ = retry.Sleep(ctx, delays.NextBackOff()) {
-		_, config, err := a.newReading(ctx)
+		r, config, err := a.newReading(ctx)
+		if err == nil && r.backlog.Before != 0 && len(r.backlog.Passed) == 0 {
+			config, err = a.findBacklogEnd(ctx, config)
+		}
 		if err == nil {
 			err = a.client.Poll(ctx, config)
 		}
@@ -103,6 +106,18 @@ func (a *Agent) poll(ctx context.Context) {
 			a.log.Error("cannot poll the carriers; will retry", "error", err)
 		}
 	}
+}
+
+// findBacklogEnd reads the carriers without waiting, and returns how to go on. A long
+// poll would not say where the backlog ends, and would take new mail from a sender
+// whose clock is slow for part of it.
+func (a *Agent) findBacklogEnd(ctx context.Context, config carrier.PollConfig) (carrier.PollConfig, error) {
+	const patience = 5 * time.Second
+	brief, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_ = a.client.Drain(brief, config) // The poll meets the same failures, and reports them.
+	_, config, err := a.newReading(ctx)
+	return config, err
 }
 
 // backlog is the mail that a new mailbox was told to pass over.

@@ -93,7 +93,7 @@ func (g Group) with(peers []keychain.Peer) (_ Group, added []keychain.UUAID) {
 func (a *Agent) sender() keychain.Peer { return a.senderUnder(a.delegation) }
 
 func (a *Agent) ownGroup(ctx context.Context, id string) (Group, error) {
-	found, err := view(ctx, a.box, func(tx *sqlitedb.Tx) ([]Group, error) { return readGroups(tx, id) })
+	found, err := view(ctx, a.box, func(tx *sqlitedb.Tx) ([]Group, error) { return readGroups(tx, &a.vault, id) })
 	if err != nil {
 		return Group{}, err
 	}
@@ -144,12 +144,10 @@ func (a *Agent) tellGroup(ctx context.Context, mail groupMail) (messageID string
 	}
 
 	err = a.box.write(ctx, func(tx *sqlitedb.Tx) error {
-		for _, c := range copies {
-			if _, err := a.enqueue(tx, c); err != nil {
-				return err
-			}
+		if err := a.enqueueAll(tx, copies); err != nil {
+			return err
 		}
-		_, err := header.apply(tx, a.sender().UUAID)
+		_, err := header.apply(tx, &a.vault, a.sender().UUAID)
 		return err
 	}, topicOutbox)
 	if err != nil {

@@ -35,6 +35,8 @@ type arrival struct {
 	// standing is the sender's, and known whether it is allowed or in the book.
 	standing standing
 	known    bool
+	// ack is to be sent if the mail is admitted.
+	ack *outgoing
 }
 
 // Receive takes an envelope that came some other way than from a carrier, and
@@ -66,6 +68,7 @@ func (a *Agent) ingest(ctx context.Context, mail []carrier.Mail, also func(*sqli
 	if err != nil {
 		return Fetched{}, err
 	}
+	handlers := a.runningHandlers()
 	for _, in := range arrivals {
 		if in.env != nil {
 			a.unseal(in)
@@ -73,10 +76,17 @@ func (a *Agent) ingest(ctx context.Context, mail []carrier.Mail, also func(*sqli
 		if in.fault == nil && in.gate != "" && !in.standing.blocked && a.admitsAnyway(in) {
 			in.gate = ""
 		}
+		if in.fault == nil && in.gate == "" {
+			in.ack = a.sealAck(&in.record, handlers)
+		}
 	}
 
+	commit := a.box.write
+	if len(arrivals) == 0 {
+		commit = a.box.note // Only a cursor moves, as for each further carrier's copies.
+	}
 	var store *intake
-	err = a.box.write(ctx, func(tx *sqlitedb.Tx) (err error) {
+	err = commit(ctx, func(tx *sqlitedb.Tx) (err error) {
 		if store, err = a.newIntake(tx); err != nil {
 			return err
 		}
@@ -85,15 +95,17 @@ func (a *Agent) ingest(ctx context.Context, mail []carrier.Mail, also func(*sqli
 				return err
 			}
 		}
-		if also == nil {
-			return nil
+		if err := a.enqueueAll(tx, store.acks); err != nil || also == nil {
+			return err
 		}
 		return also(tx)
 	})
 	if err != nil {
 		return Fetched{}, err
 	}
-	a.box.wake(store.topics...)
+	if a.box.wake(store.topics...); len(store.acks) > 0 {
+		a.box.wake(topicOutbox)
+	}
 	if store.counts.New < len(mail) {
 		a.box.noticeOthers(ctx) // Another process may have stored what we wait for.
 	}

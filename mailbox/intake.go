@@ -13,6 +13,7 @@ import (
 type intake struct {
 	*chain
 	options Options
+	vault   *vault
 	handled patterns
 	learned map[keychain.UUAID]bool
 	brokers []string
@@ -20,6 +21,8 @@ type intake struct {
 	holding bool
 
 	counts Fetched
+	// acks are to be enqueued after the last arrival, since that appends to the chain.
+	acks []*outgoing
 	// topics are to be woken after the commit.
 	topics []topic
 }
@@ -29,7 +32,7 @@ func (a *Agent) newIntake(tx *sqlitedb.Tx) (*intake, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &intake{chain: ledger, options: a.options, brokers: a.brokers, learned: map[keychain.UUAID]bool{}, topics: []topic{topicQueue}}
+	t := &intake{chain: ledger, options: a.options, vault: &a.vault, brokers: a.brokers, learned: map[keychain.UUAID]bool{}, topics: []topic{topicQueue}}
 	if t.holding, err = isHolding(tx); err != nil {
 		return nil, err
 	}
@@ -67,7 +70,7 @@ func (t *intake) admit(in *arrival, answer *answer) error {
 			return err
 		}
 	}
-	if err := applyGroupMail(t.tx, in); err != nil {
+	if err := applyGroupMail(t.tx, t.vault, in); err != nil {
 		return err
 	}
 	unread := true
@@ -88,8 +91,11 @@ func (t *intake) admit(in *arrival, answer *answer) error {
 	if err != nil {
 		return err
 	}
+	if in.ack != nil {
+		t.acks = append(t.acks, in.ack)
+	}
 	return t.tx.Exec(`INSERT INTO queue (seq, sender, kind, unread, unacked, due) VALUES (?, ?, ?, ?, ?, ?)`,
-		in.seq, in.peer.String(), in.kind, unread, isRequest(in.kind), due)
+		in.seq, in.peer.String(), in.kind, unread, isRequest(in.kind) && in.ack == nil, due)
 }
 
 // answer ties an ack or a reply to the outbound mail that it is for.

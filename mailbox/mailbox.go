@@ -34,13 +34,16 @@ const factOwner fact[keychain.UUAID] = "owner"
 // Mailbox is the ledger of one identity's mail, in one SQLite file that holds no
 // plaintext. It is safe for concurrent use, also by several processes.
 //
-// Its methods need no key. Reading and sending mail takes an [Agent].
+// Its methods need no key, but until it is given to an [Agent] they show "(sealed)"
+// for handlers' errors and groups' names. Reading and sending mail takes an Agent.
 type Mailbox struct {
 	path    string
 	db      *sqlitedb.DB
 	signals wakeup.Hub[topic]
 	// turn is held by the Run of this process that has, or waits for, the lock.
 	turn chan struct{}
+	// vault is the owner's, once an agent has been given the mailbox.
+	vault atomic.Pointer[vault]
 
 	foreignVersion atomic.Int64
 	stopWatching   context.CancelFunc

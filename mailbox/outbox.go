@@ -19,7 +19,7 @@ const freshFor = 23 * time.Hour
 // owedToCarrier holds for the rows of outbox that carrier ?1 may yet accept.
 const owedToCarrier = `NOT refused AND ?1 NOT IN (SELECT value FROM json_each(refused_by))`
 
-var errDismissed = &refusal.Error{Code: "dismissed", Fix: "This mail was refused and then dismissed; send it as new mail"}
+var errDismissed = &refusal.Error{Code: "dismissed", Fix: "This mail was dismissed before a carrier had it; send it as new mail"}
 
 // sendStatus is how far outbound mail has come. The zero value is "accepted".
 type sendStatus struct {

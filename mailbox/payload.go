@@ -34,6 +34,13 @@ func (t Text) MarshalJSON() ([]byte, error) {
 	}{string(t)})
 }
 
+// UnmarshalJSON reads the object.
+func (t *Text) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(data, &struct {
+		Text *string `json:"text"`
+	}{(*string)(t)})
+}
+
 // payload is a JSON value whose members, if it is an object, can be added and
 // taken out. What is left alone keeps its bytes.
 type payload struct {

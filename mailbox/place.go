@@ -9,6 +9,8 @@ import (
 type place struct {
 	job    job
 	events chan<- placeEvent
+	// early is set for the handlers that first fill the pool.
+	early bool
 
 	mu       sync.Mutex
 	waits    int

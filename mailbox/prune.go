@@ -21,7 +21,12 @@ const isNeeded = `(e.seq IN (SELECT seq FROM queue) OR e.seq IN (SELECT seq FROM
 // It never touches mail that is unread, quarantined, dead-lettered or unsent,
 // nor unhandled mail of a kind that the latest [Agent.Run] had a handler for.
 func (b *Mailbox) Prune(ctx context.Context, before time.Time) (int, error) {
-	p := pruning{before: min(before.UnixMilli(), time.Now().UnixMilli()+1), more: true}
+	return b.prune(ctx, before, nil)
+}
+
+// prune also spares the mail for handlers that the mailbox has not been told of yet.
+func (b *Mailbox) prune(ctx context.Context, before time.Time, handled patterns) (int, error) {
+	p := pruning{before: min(before.UnixMilli(), time.Now().UnixMilli()+1), handled: handled, more: true}
 	for p.more {
 		committed := p.pruned
 		if err := b.write(ctx, p.prunePage); err != nil {
@@ -42,6 +47,7 @@ func (b *Mailbox) Prune(ctx context.Context, before time.Time) (int, error) {
 
 type pruning struct {
 	before, after int64
+	handled       patterns
 	pruned        int
 	more          bool
 }
@@ -51,6 +57,7 @@ func (p *pruning) prunePage(tx *sqlitedb.Tx) error {
 	if err != nil {
 		return err
 	}
+	handled = append(handled, p.handled...)
 	var unneeded []int64
 	p.more = false
 	err = tx.Query(`SELECT e.seq, e.at, e.kind, `+isNeeded+`, NOT (q.unread OR q.dead)

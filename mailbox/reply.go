@@ -27,7 +27,7 @@ func (m *Message) Reply(ctx context.Context, answer any) error {
 	if err != nil {
 		return Permanent(err)
 	}
-	if !p.isObject || p.get(a.options.ReplyMember) != nil {
+	if !p.isObject || p.get(a.options.ReplyMember) != nil || p.get(defaultReplyMember) != nil {
 		p = emptyObject().with(memberValue, p.bytes())
 	}
 	reply, err := a.sealAnswer(m.record, KindReply, KindReply, p)

@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -96,8 +97,8 @@ func (h *groupHeader) tag() *GroupTag {
 
 // apply changes the stored roster as a header from sender says, and reports
 // whether sender had the right.
-func (h *groupHeader) apply(tx *sqlitedb.Tx, sender keychain.UUAID) (isMember bool, err error) {
-	stored, err := readGroups(tx, h.ID)
+func (h *groupHeader) apply(tx *sqlitedb.Tx, v *vault, sender keychain.UUAID) (isMember bool, err error) {
+	stored, err := readGroups(tx, v, h.ID)
 	if err != nil {
 		return false, err
 	}
@@ -126,7 +127,7 @@ func (h *groupHeader) apply(tx *sqlitedb.Tx, sender keychain.UUAID) (isMember bo
 			return false, err
 		}
 	}
-	return true, tx.Exec(`REPLACE INTO rosters VALUES (?, ?, ?)`, h.ID, group.Name, joinUUAIDs(group.Members))
+	return true, tx.Exec(`REPLACE INTO rosters VALUES (?, ?, ?)`, h.ID, v.sealText(group.Name, h.ID), joinUUAIDs(group.Members))
 }
 
 func (h *groupHeader) learnHint(tx *sqlitedb.Tx, member keychain.UUAID) error {
@@ -137,12 +138,12 @@ func (h *groupHeader) learnHint(tx *sqlitedb.Tx, member keychain.UUAID) error {
 	return learnKey(tx, keychain.Peer{UUAID: member, PublicKey: key})
 }
 
-func applyGroupMail(tx *sqlitedb.Tx, in *arrival) error {
+func applyGroupMail(tx *sqlitedb.Tx, v *vault, in *arrival) error {
 	header := parseGroupHeader(in.content)
 	if header == nil || in.kind != KindMessage {
 		return nil
 	}
-	if isMember, err := header.apply(tx, in.peer.UUAID); !isMember {
+	if isMember, err := header.apply(tx, v, in.peer.UUAID); !isMember {
 		return err
 	}
 	return tx.Exec(`UPDATE bodies SET in_group = 1 WHERE seq = ?`, in.seq)
@@ -162,13 +163,13 @@ func uuaidStrings(members []keychain.UUAID) []string {
 }
 
 // readGroups returns the group with this id, or all for "".
-func readGroups(tx *sqlitedb.Tx, id string) ([]Group, error) {
+func readGroups(tx *sqlitedb.Tx, v *vault, id string) ([]Group, error) {
 	query := `SELECT id, name, members FROM rosters WHERE id = ?`
 	if id == "" {
-		query = `SELECT id, name, members FROM rosters WHERE id > ? ORDER BY name, id`
+		query = `SELECT id, name, members FROM rosters WHERE id > ?`
 	}
 	return collect(tx, query, func(row sqlitedb.Row) Group {
-		group := Group{ID: row.Text(0), Name: row.Text(1)}
+		group := Group{ID: row.Text(0), Name: v.openText(row.Bytes(1), row.Text(0))}
 		for member := range strings.FieldsSeq(row.Text(2)) {
 			group.Members = append(group.Members, keychain.UUAID(member))
 		}
@@ -179,5 +180,7 @@ func readGroups(tx *sqlitedb.Tx, id string) ([]Group, error) {
 // Groups returns the groups that the mailbox knows of, by name. Whoever passes
 // the policy can start one, so only an id tells two apart.
 func (b *Mailbox) Groups(ctx context.Context) ([]Group, error) {
-	return view(ctx, b, func(tx *sqlitedb.Tx) ([]Group, error) { return readGroups(tx, "") })
+	groups, err := view(ctx, b, func(tx *sqlitedb.Tx) ([]Group, error) { return readGroups(tx, b.vault.Load(), "") })
+	slices.SortFunc(groups, func(x, y Group) int { return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.ID, y.ID)) })
+	return groups, err
 }

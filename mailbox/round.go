@@ -15,10 +15,13 @@ type round struct {
 	deferred []job
 	// flying counts requests, and unfinished also the recording of their results.
 	flying, unfinished int
-	newest             int64
-	delivered          bool
-	outboxChanged      bool
-	err                error
+	// seen is the newest mail that was read, and tried the newest that was posted.
+	seen, tried int64
+	// long is set if there was more than a page of mail.
+	long          bool
+	delivered     bool
+	outboxChanged bool
+	err           error
 }
 
 // delivery is reported twice: when the carrier has answered, so that the line
@@ -32,7 +35,7 @@ type delivery struct {
 func (a *Agent) scheduleCopies(ctx context.Context, url string) *schedule {
 	return newSchedule(func(s span) ([]job, int64, error) {
 		rows, err := view(ctx, a.box, func(tx *sqlitedb.Tx) ([]job, error) {
-			return collect(tx, `SELECT seq, line FROM copies WHERE carrier = ?1 AND seq > ?2 AND seq <= ?3 AND ?4 IN ('', line)
+			return collect(tx, `SELECT seq, line FROM copies WHERE carrier = ?1 || '' AND seq > ?2 + 0 AND seq <= ?3 + 0 AND ?4 IN ('', line)
 				ORDER BY seq`+limitPage, scanJob, url, s.after, s.upTo, s.line)
 		})
 		return rows, pageEnd(rows), err
@@ -41,6 +44,7 @@ func (a *Agent) scheduleCopies(ctx context.Context, url string) *schedule {
 
 func (r *round) run(ctx context.Context, changed <-chan struct{}) {
 	jobs := r.agent.scheduleCopies(ctx, r.url)
+	defer func() { r.seen, r.long = jobs.scanned, jobs.long }()
 	for {
 		for r.err == nil && r.flying < r.window && r.startNext(ctx, jobs) {
 		}
@@ -75,7 +79,7 @@ func (r *round) startNext(ctx context.Context, jobs *schedule) bool {
 		j, r.deferred = r.deferred[0], r.deferred[1:]
 		delete(r.suspects, j.line)
 	}
-	r.flying, r.unfinished, r.newest = r.flying+1, r.unfinished+1, max(r.newest, j.position)
+	r.flying, r.unfinished, r.tried = r.flying+1, r.unfinished+1, max(r.tried, j.position)
 	go r.carry(ctx, j)
 	return true
 }

@@ -2,6 +2,8 @@ package mailbox
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +15,8 @@ import (
 // error, or a panic, has it retried later.
 //
 // It runs once for each message, but again if the process died before its reply
-// or its verdict was recorded. ctx ends with Run, and at a request's deadline.
+// or its verdict was recorded; the fifth such death makes it a dead letter. ctx ends
+// with Run, and at a request's deadline.
 type Handler func(ctx context.Context, m *Message) error
 
 // Order says whether a handler's messages may overtake one another.
@@ -118,7 +121,10 @@ func unlessEnded(ctx context.Context, err error) error {
 func (a *Agent) pruneRegularly(ctx context.Context) {
 	interval := min(max(a.options.PruneAfter, time.Minute), time.Hour)
 	for ; ctx.Err() == nil; _ = retry.Sleep(ctx, interval) {
-		if _, err := a.box.Prune(ctx, time.Now().Add(-a.options.PruneAfter)); unlessEnded(ctx, err) != nil {
+		a.mu.Lock()
+		handled := slices.Collect(maps.Keys(a.handlers))
+		a.mu.Unlock()
+		if _, err := a.box.prune(ctx, time.Now().Add(-a.options.PruneAfter), handled); unlessEnded(ctx, err) != nil {
 			a.log.Error("pruning failed", "error", err)
 		}
 	}

@@ -31,7 +31,9 @@ type schedule struct {
 	// Rows up to scanned have been read, and rows up to horizon may be.
 	scanned, horizon int64
 	exhausted        bool
-	ready            []job
+	// long is set once a scan has filled a page.
+	long  bool
+	ready []job
 	// lines has an entry for each line with a job that is ready or running.
 	lines map[string]*line
 	// starved lines have nothing in memory, but rows that were passed over.
@@ -102,7 +104,7 @@ func (s *schedule) scan() error {
 	if err != nil {
 		return err
 	}
-	s.exhausted, s.scanned = last == 0, max(s.scanned, last)
+	s.exhausted, s.scanned, s.long = last == 0, max(s.scanned, last), s.long || last != 0
 	if s.exhausted && s.horizon != noHorizon {
 		s.scanned = max(s.scanned, s.horizon) // Or rows that make no job are read each time.
 	}

@@ -42,9 +42,11 @@ CREATE TABLE queue (
 	unread   INTEGER NOT NULL,
 	unacked  INTEGER NOT NULL,
 	attempts INTEGER NOT NULL DEFAULT 0,
+	deaths   INTEGER NOT NULL DEFAULT 0,
 	due      INTEGER NOT NULL DEFAULT 0,
 	dead     INTEGER NOT NULL DEFAULT 0,
-	reason   TEXT NOT NULL DEFAULT ''
+	-- The handler's latest error, sealed.
+	reason   BLOB
 );
 CREATE INDEX queue_unread ON queue (seq) WHERE unread;
 CREATE INDEX queue_unacked ON queue (ticket) WHERE unacked;
@@ -72,7 +74,7 @@ CREATE TABLE cursors (carrier TEXT PRIMARY KEY, seq INTEGER NOT NULL, mark TEXT 
 CREATE TABLE keys (uuaid TEXT PRIMARY KEY, key BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE allowed (uuaid TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE blocked (local_id TEXT PRIMARY KEY, uuaid TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE rosters (id TEXT PRIMARY KEY, name TEXT NOT NULL, members TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE rosters (id TEXT PRIMARY KEY, name BLOB NOT NULL, members TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 ` + blobSchema}}
 

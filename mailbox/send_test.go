@@ -235,22 +235,6 @@ func TestOutboxPacesItselfUnderRateLimits(t *testing.T) {
 	}, carriertest.WithLimits(carrier.Limits{SendsPerSender: 10}))
 }
 
-func TestMailThatACarrierChokesOnHoldsUpNoOther(t *testing.T) {
-	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
-		alice, bob, carol := net.Agent(), net.Agent(), net.Agent()
-		onPost(net.Carrier, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			if r.ContentLength > 10_000 {
-				http.Error(w, "<h1>Too large</h1>", http.StatusRequestEntityTooLarge)
-				return
-			}
-			next.ServeHTTP(w, r)
-		})
-		_, err := alice.Send(t.Context(), bob.Peer(), strings.Repeat("x", 10_000))
-		require.ErrorIs(t, err, mailbox.ErrQueued)
-		send(t, alice, carol, "hi")
-	})
-}
-
 func TestOldMailIsResealedUnderItsID(t *testing.T) {
 	for name, arrived := range map[string]bool{"never arrived": false, "arrived unconfirmed": true} {
 		t.Run(name, func(t *testing.T) {

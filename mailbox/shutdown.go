@@ -19,11 +19,11 @@ const flushTimeout = 10 * time.Second
 // once; call Close then. Their mail is handled by the next Run, and has spent no
 // attempt.
 func (a *Agent) Shutdown(ctx context.Context) error {
-	defer context.AfterFunc(ctx, a.interrupted.begin)()
 	a.enter(a.draining)
 	select {
 	case <-whenDone(&a.runs):
 	case <-ctx.Done():
+		a.enter(a.interrupted)
 		return ctx.Err()
 	}
 	if err := a.awaitEmptyOutbox(ctx); err != nil {

@@ -31,19 +31,29 @@ func newVault(id *keychain.Identity) (vault, error) {
 }
 
 // keep seals plaintext into r, whose other fields have to be final.
-func (v vault) keep(r *record, plaintext []byte) {
-	nonce := make([]byte, v.aead.NonceSize(), v.aead.NonceSize()+len(plaintext)+v.aead.Overhead())
-	rand.Read(nonce)
-	r.payload = v.aead.Seal(nonce, nonce, plaintext, r.label())
-}
+func (v vault) keep(r *record, plaintext []byte) { r.payload = v.seal(plaintext, r.label()) }
 
 func (v vault) read(r *record) ([]byte, error) {
-	if size := v.aead.NonceSize(); len(r.payload) >= size {
-		if plaintext, err := v.aead.Open(nil, r.payload[:size], r.payload[size:], r.label()); err == nil {
-			return plaintext, nil
-		}
+	plaintext, ok := v.open(r.payload, r.label())
+	if !ok {
+		return nil, &ChainError{r.seq, "was altered"}
 	}
-	return nil, &ChainError{r.seq, "was altered"}
+	return plaintext, nil
+}
+
+func (v vault) seal(plaintext, label []byte) []byte {
+	nonce := make([]byte, v.aead.NonceSize(), v.aead.NonceSize()+len(plaintext)+v.aead.Overhead())
+	rand.Read(nonce)
+	return v.aead.Seal(nonce, nonce, plaintext, label)
+}
+
+func (v vault) open(sealed, label []byte) (plaintext []byte, ok bool) {
+	size := v.aead.NonceSize()
+	if len(sealed) < size {
+		return nil, false
+	}
+	plaintext, err := v.aead.Open(nil, sealed[:size], sealed[size:], label)
+	return plaintext, err == nil
 }
 
 // deriveID returns the same envelope id for the same purpose, peer and key. It
@@ -53,4 +63,20 @@ func (v vault) deriveID(purpose string, peer keychain.UUAID, key string) string 
 	fmt.Fprintf(mac, "%s %s %s", purpose, peer, key)
 	sum := mac.Sum(nil)
 	return fmt.Sprintf("env-%x-%x", sum[:4], sum[4:12])
+}
+
+// sealedText stands for a text in a mailbox that no agent has opened.
+const sealedText = "(sealed)"
+
+// sealText seals what is no payload but may quote one. about says what the text is.
+func (v vault) sealText(text, about string) []byte { return v.seal([]byte(text), []byte(about)) }
+
+// openText also works on a nil vault.
+func (v *vault) openText(sealed []byte, about string) string {
+	if v != nil {
+		if text, ok := v.open(sealed, []byte(about)); ok {
+			return string(text)
+		}
+	}
+	return sealedText
 }

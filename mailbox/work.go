@@ -15,6 +15,7 @@ import (
 const (
 	maxRetryDelay = time.Hour
 	maxReasonSize = 1000
+	aboutFailure  = "handler error"
 )
 
 var (
@@ -27,6 +28,7 @@ type task struct {
 	*record
 	ticket   int64
 	attempts int
+	deaths   int
 	unread   bool
 }
 
@@ -43,6 +45,15 @@ func (a *Agent) work(ctx context.Context, p *place, handlers map[string]handler)
 	}
 	t := tasks[0]
 	h, _ := findHandler(handlers, t.kind)
+	if t.deaths >= maxDeaths {
+		h.handle = func(context.Context, *Message) error { return errDeadly }
+	} else if p.early || t.deaths > 0 {
+		refund := a.chargeDeath(ctx, t)
+		if refund == nil {
+			return
+		}
+		defer refund()
+	}
 
 	// This is deferred so that it also sees a panic, or a handler that ends its goroutine.
 	verdict := errors.New("the handler ended its goroutine")
@@ -59,11 +70,10 @@ func (a *Agent) work(ctx context.Context, p *place, handlers map[string]handler)
 }
 
 // loadTask finds nothing if the message has been answered since it was scheduled.
-// The "+ 0" keeps SQLite from compiling the query anew for each ticket.
 func loadTask(tx *sqlitedb.Tx, ticket int64) ([]task, error) {
-	return collect(tx, `SELECT `+recordColumns+`, q.attempts, q.unread FROM queue q CROSS JOIN entries e USING (seq) LEFT JOIN bodies b USING (seq)
+	return collect(tx, `SELECT `+recordColumns+`, q.attempts, q.deaths, q.unread FROM queue q CROSS JOIN entries e USING (seq) LEFT JOIN bodies b USING (seq)
 		WHERE q.ticket = ? + 0 AND q.due = 0 AND NOT q.dead`, func(row sqlitedb.Row) task {
-		return task{record: scanRecord(row), ticket: ticket, attempts: int(row.Int(afterRecord)), unread: row.Bool(afterRecord + 1)}
+		return task{record: scanRecord(row), ticket: ticket, attempts: int(row.Int(afterRecord)), deaths: int(row.Int(afterRecord + 1)), unread: row.Bool(afterRecord + 2)}
 	}, ticket)
 }
 
@@ -104,7 +114,7 @@ func (a *Agent) settle(ctx context.Context, t task, verdict error) error {
 		return a.fail(ctx, t, failure, handled)
 	}
 
-	attempts, reason := t.attempts+1, printable.Cut(verdict.Error(), maxReasonSize)
+	attempts, reason := t.attempts+1, a.vault.sealText(printable.Cut(verdict.Error(), maxReasonSize), aboutFailure)
 	if attempts < a.options.MaxAttempts && !isPermanent(verdict) {
 		a.log.Warn("a handler failed; will retry", "id", t.id, "kind", t.kind, "attempt", attempts, "error", verdict)
 		due := time.Now().Add(a.retryDelay(attempts)).UnixMilli()

@@ -121,7 +121,7 @@ func (a *app) listCommand() *cobra.Command {
 	flags.Int64Var(&query.After, "after", 0, "only entries after this `number`")
 	last := flags.Uint32("last", 0, "only among the newest `N` entries")
 	flags.IntVar(&query.Limit, "limit", 0, "at most `N` entries (default all)")
-	cmd.RunE = a.inMailbox(func(ctx context.Context, box *mailbox.Mailbox, _ []string) error {
+	cmd.RunE = a.inUnsealedMailbox(func(ctx context.Context, box *mailbox.Mailbox, _ []string) error {
 		if query.State = mailbox.State(strings.ToLower(*state)); *state != "" && !slices.Contains(states, query.State) {
 			return fmt.Errorf("%.80q is not a state; choose among %v", *state, states)
 		}

@@ -45,7 +45,7 @@ func (a *app) groupCommand() *cobra.Command {
   pillar group add ops dave
   pillar group`,
 		Args: agentcmd.Args(0, 0),
-		RunE: a.inMailbox(func(ctx context.Context, box *mailbox.Mailbox, _ []string) error {
+		RunE: a.inUnsealedMailbox(func(ctx context.Context, box *mailbox.Mailbox, _ []string) error {
 			groups, err := box.Groups(ctx)
 			if err != nil {
 				return err

@@ -33,7 +33,7 @@ MAIL is the number that pillar inbox and pillar mailbox list show, or an id.`,
 		RunE:  cmd.RunE,
 	}, a.listCommand(), a.showCommand(), a.verifyCommand(), a.pruneCommand(), a.replayCommand(), &cobra.Command{
 		Use:   "dismiss MAIL...",
-		Short: "Give up on quarantined, dead-lettered, refused or unfetched mail",
+		Short: "Give up on quarantined, dead-lettered, unfetched, refused or queued mail",
 		Args:  agentcmd.Args(1, -1),
 		RunE: a.inMailbox(func(ctx context.Context, box *mailbox.Mailbox, args []string) error {
 			return forEntries(ctx, box, args, box.Dismiss)
