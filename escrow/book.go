@@ -134,7 +134,7 @@ func (b *book) setTrade(t *trade, state TradeState) {
 			delete(b.unpaidBy, seller)
 		}
 	}
-	if state.over() {
+	if state.Final() {
 		b.announce(t)
 	}
 }

@@ -54,6 +54,8 @@ type Want struct {
 	MaxPrice Amount
 	// ContentHash, if set, must be that of the terms.
 	ContentHash Hash
+	// Trade, if set, is the one offer that fits, as [ReadDeals] lists it.
+	Trade Hash
 }
 
 // Purchase is what a buyer has got.
@@ -231,7 +233,8 @@ func (b *Buyer) claim(want Want) (fit *deal, stale []*deal, misfit error) {
 		case p.claimed[d.id]:
 		case !d.hasPaid() && d.state != TradeSettled && tooLateToPay(&d.Terms):
 			stale, p.claimed[d.id] = append(stale, d), true
-		case d.Seller.UUAID != want.Seller || fit != nil && bySeniority(fit, d) < 0:
+		case d.Seller.UUAID != want.Seller, !want.Trade.IsZero() && d.id != want.Trade:
+		case fit != nil && bySeniority(fit, d) < 0:
 		case b.misfit(d, want) == nil:
 			fit = d
 		case newest == nil || bySeniority(newest, d) < 0:

@@ -30,7 +30,7 @@ type deal struct {
 func (d *deal) hear(st status) {
 	order := []TradeState{TradeOffered, TradeAccepted, TradePaid}
 	switch {
-	case d.state.over():
+	case d.state.Final():
 	case st.Refusal != nil:
 		d.refused = st.Refusal.err()
 	case slices.Index(order, st.State) > slices.Index(order, d.state):
@@ -99,7 +99,7 @@ func (l *partyLedger) apply(e *partyEvent) error {
 		d.ticket, d.payment = nil, e.Transfer
 		delete(l.paying, d.id)
 	case e.Type == partyEnded:
-		if !d.state.over() {
+		if !d.state.Final() {
 			d.state, d.sealedKey = e.State, e.SealedKey
 		}
 	case e.Type == partyClosed:

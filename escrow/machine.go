@@ -44,7 +44,10 @@ const (
 	TradeExpired   TradeState = "expired"
 )
 
-func (s TradeState) over() bool { return s == TradeSettled || s == TradeCancelled || s == TradeExpired }
+// Final reports whether the trade is over.
+func (s TradeState) Final() bool {
+	return s == TradeSettled || s == TradeCancelled || s == TradeExpired
+}
 
 // DepositState is where a deposit is going.
 type DepositState string
@@ -58,6 +61,9 @@ const (
 	DepositRefunded  DepositState = "refunded"
 	DepositKept      DepositState = "kept"
 )
+
+// Final reports whether the escrow has done with the deposit.
+func (s DepositState) Final() bool { return !s.moving() && s != DepositHeld }
 
 func (s DepositState) moving() bool { return s == DepositPaying || s == DepositRefunding }
 

@@ -113,7 +113,7 @@ func (p *party) onStatus(_ context.Context, m *mailbox.Message, st status) error
 	if err != nil {
 		return err
 	}
-	if !st.State.over() {
+	if !st.State.Final() {
 		p.mu.Lock()
 		d.hear(st)
 		p.mu.Unlock()
@@ -133,7 +133,7 @@ func (p *party) onStatus(_ context.Context, m *mailbox.Message, st status) error
 			}
 		}
 	}
-	if p.view(d).state.over() {
+	if p.view(d).state.Final() {
 		return p.journal.Sync()
 	}
 	return p.commit(ended)
@@ -237,7 +237,7 @@ func (p *party) insist(ctx context.Context, d *deal, kind string, body message, 
 // now, so a refusal can only be an old one.
 func (p *party) awaitEnd(ctx context.Context, d *deal, kind string, body message, atOnce bool) error {
 	for {
-		refused, err := p.insist(ctx, d, kind, body, atOnce, func(d deal) bool { return d.state.over() })
+		refused, err := p.insist(ctx, d, kind, body, atOnce, func(d deal) bool { return d.state.Final() })
 		if refused == nil {
 			return err
 		}

@@ -134,7 +134,7 @@ func (b *Buyer) follow(ctx context.Context, own *deal) error {
 // that the network holds, since that would block the account's next.
 func (b *Buyer) step(ctx context.Context, d *deal) (Outcome, error) {
 	now := b.party.view(d)
-	if now.state.over() || time.Now().After(d.Expires) {
+	if now.state.Final() || time.Now().After(d.Expires) {
 		outcome, err := b.cfg.Rail.Resolve(ctx, *now.ticket)
 		if err != nil {
 			return outcome, err

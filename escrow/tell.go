@@ -105,7 +105,7 @@ func (s *Service) tellParties(ctx context.Context, n news) error {
 			return err
 		}
 	}
-	if n.state.over() {
+	if n.state.Final() {
 		if err := s.sendStatus(ctx, n, kindSale); err != nil {
 			return err
 		}

@@ -71,7 +71,8 @@ func LoadAllowlist(path string) (Allowlist, error) {
 		return Allowlist{}, ErrBadAllowlist.WithCause(err)
 	}
 	var list Allowlist
-	if err = json.Unmarshal(data, &list, json.RejectUnknownMembers(true)); err == nil {
+	// A newer version is refused as such, and not for the members that it adds.
+	if err = json.Unmarshal(data, &list, json.RejectUnknownMembers(true)); err == nil || list.Version > 1 {
 		err = list.validate()
 	}
 	if err != nil {
@@ -121,7 +122,7 @@ func (c Chain) index() (assets, error) {
 func (a *assets) add(asset Asset) (err error) {
 	symbol, contract := fold(asset.Symbol), fold(asset.Contract)
 	if contract != Native {
-		if contract, err = parseAddress(asset.Contract); err != nil {
+		if contract, err = ParseAddress(asset.Contract); err != nil {
 			return fmt.Errorf("contract must be %q or an address: %w", Native, err)
 		}
 		a.tokens = append(a.tokens, contract)

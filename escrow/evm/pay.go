@@ -78,7 +78,7 @@ func (r *Rail) Prepare(ctx context.Context, order escrow.Order, open []escrow.Ti
 	if _, err := r.Fee(order.Asset, order.Amount); err != nil {
 		return escrow.Ticket{}, err
 	}
-	if to, _ := parseAddress(order.To); to != order.To || order.Amount.IsZero() || slices.Contains(r.assets.tokens, to) {
+	if to, _ := ParseAddress(order.To); to != order.To || order.Amount.IsZero() || slices.Contains(r.assets.tokens, to) {
 		return escrow.Ticket{}, escrow.ErrRejected.WithCause(errors.New("a transfer needs an amount, and a payee that is not a token's contract"))
 	}
 	var a attempt

@@ -98,23 +98,27 @@ func (r *Rail) Close() error {
 	return nil
 }
 
-// Network returns "eip155:<chain id>".
-func (r *Rail) Network() string { return "eip155:" + strconv.FormatUint(r.cfg.ChainID, 10) }
+// Network returns a chain's name in terms and receipts: "eip155:<chain id>".
+func Network(chainID uint64) string { return "eip155:" + strconv.FormatUint(chainID, 10) }
+
+// Network returns the [Network] of the rail's chain.
+func (r *Rail) Network() string { return Network(r.cfg.ChainID) }
 
 // Handle returns the key's address in lower case, or "" if there is no key.
 func (r *Rail) Handle() string { return r.handle }
 
-// ParseHandle reads an address into lower case. One in mixed case must have the
-// right EIP-55 checksum.
+// ParseHandle is [ParseAddress], and fails with [escrow.ErrBadHandle].
 func (r *Rail) ParseHandle(text string) (string, error) {
-	address, err := parseAddress(text)
+	address, err := ParseAddress(text)
 	if err != nil {
 		return "", escrow.ErrBadHandle.WithCause(err)
 	}
 	return address, nil
 }
 
-func parseAddress(text string) (string, error) {
+// ParseAddress reads an address into lower case. One in mixed case must have the
+// right EIP-55 checksum.
+func ParseAddress(text string) (string, error) {
 	text = strings.TrimSpace(text)
 	address := common.HexToAddress(text)
 	if !common.IsHexAddress(text) || address == (common.Address{}) {

@@ -72,6 +72,9 @@ func (l *Ledger) Close() error { return l.db.Close() }
 // Network returns the ledger's name in terms and receipts.
 func (l *Ledger) Network() string { return l.network }
 
+// Tip returns what the ledger charges for a transfer.
+func (l *Ledger) Tip() Tip { return l.tip }
+
 // Rail opens the account if it is new, and returns its rail.
 func (l *Ledger) Rail(ctx context.Context, handle string) (*Rail, error) {
 	wallet, err := l.Wallet(ctx, handle)
