@@ -67,7 +67,7 @@ func TestAnEnrolledSeedIsListedBesideTheOperatorsAgents(t *testing.T) {
 				Rung: tier.Probation, Uptime: 1, Operator: "stranger", Region: "mars",
 			}},
 		}, m.listing())
-		assert.Equal(t, []string{"24 h of service", "19 probes", "9 round trips"}, m.status(s.id).Next.Needs())
+		assert.Equal(t, []string{"24 more hours", "19 more probes", "9 more round trips"}, m.status(s.id).Next.Needs())
 		_, err := m.client.Grant(t.Context(), s.id.UUAID())
 		assert.ErrorIs(t, err, directory.ErrNoGrant)
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -97,8 +98,8 @@ func (l *Listing) Rungs(carriers []string) map[string]tier.Rung {
 func IsURL(source string) bool { return strings.Contains(source, "://") }
 
 // Load reads a listing from a file or an http or https URL, as [Parse] does. A
-// URL whose path is empty or ends in a slash stands for the directory.json
-// there. No redirect is followed. client may be nil.
+// URL with no file extension and no query is a directory's base URL, and stands
+// for the directory.json under it. No redirect is followed. client may be nil.
 func Load(ctx context.Context, source string, client *http.Client) (*Listing, error) {
 	if !IsURL(source) {
 		data, err := userfile.Read(source, maxListingSize)
@@ -111,7 +112,7 @@ func Load(ctx context.Context, source string, client *http.Client) (*Listing, er
 	if err != nil {
 		return nil, ErrUnreachable.WithCause(fmt.Errorf("%.200q is not a URL", source))
 	}
-	if target.Path == "" || strings.HasSuffix(target.Path, "/") {
+	if path.Ext(target.Path) == "" && target.RawQuery == "" {
 		target = target.JoinPath("directory.json")
 	}
 	client, release := httpx.NewClient(client)

@@ -100,17 +100,18 @@ func TestLoadReadsAFileAsPeopleSaveIt(t *testing.T) {
 func TestLoadFetchesAURL(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/directory.json", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"carrier": "https://hub.test"}`) })
-	mux.Handle("/moved", http.RedirectHandler("/directory.json", http.StatusFound))
-	mux.HandleFunc("/huge", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 9<<20)) })
+	mux.Handle("/moved.json", http.RedirectHandler("/directory.json", http.StatusFound))
+	mux.HandleFunc("/huge.json", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 9<<20)) })
+	mux.Handle("/mesh/", http.StripPrefix("/mesh", mux))
 	server := httptest.NewServer(mux)
 	defer server.Close()
 
-	for _, path := range []string{"", "/", "/directory.json?fresh=1"} {
+	for _, path := range []string{"", "/", "/mesh", "/mesh/", "/directory.json?fresh=1"} {
 		listing, err := directory.Load(t.Context(), server.URL+path, nil)
 		require.NoError(t, err)
 		assert.Equal(t, "https://hub.test", listing.Carrier)
 	}
-	for path, cause := range map[string]string{"/moved": `redirects to "/directory.json"`, "/none": "HTTP 404", "/huge": "over 8388608 bytes"} {
+	for path, cause := range map[string]string{"/moved.json": `redirects to "/directory.json"`, "/none": "HTTP 404", "/huge.json": "over 8388608 bytes"} {
 		_, err := directory.Load(t.Context(), server.URL+path, nil)
 		assert.ErrorIs(t, err, directory.ErrUnreachable)
 		assert.ErrorContains(t, err, cause)

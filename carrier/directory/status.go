@@ -42,15 +42,20 @@ type Remaining struct {
 // Needs puts each thing that is lacking into a few words.
 func (r *Remaining) Needs() []string {
 	var needs []string
-	if r.Seconds > 0 {
-		needs = append(needs, fmt.Sprintf("%.0f h of service", math.Ceil(float64(r.Seconds)/3600)))
+	lack := func(count int, thing string) {
+		if count == 1 {
+			needs = append(needs, "1 more "+thing)
+		} else if count > 1 {
+			needs = append(needs, fmt.Sprintf("%d more %ss", count, thing))
+		}
 	}
-	if r.Probes > 0 {
-		needs = append(needs, fmt.Sprintf("%d probes", r.Probes))
+	if hours := math.Ceil(float64(r.Seconds) / 3600); hours > 48 {
+		lack(int(math.Ceil(hours/24)), "day")
+	} else {
+		lack(int(hours), "hour")
 	}
-	if r.RoundTrips > 0 {
-		needs = append(needs, fmt.Sprintf("%d round trips", r.RoundTrips))
-	}
+	lack(r.Probes, "probe")
+	lack(r.RoundTrips, "round trip")
 	if r.Uptime > 0 {
 		needs = append(needs, fmt.Sprintf("%.1f%% uptime", 100*r.Uptime))
 	}

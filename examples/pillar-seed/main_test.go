@@ -56,8 +56,8 @@ func TestASeedAnnouncesItselfAndShowsItsStatus(t *testing.T) {
 
 	output, err := command(home, "--status", "--announce", host.URL).CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	assert.Contains(t, string(output), "rung    probation\nprobes  1, with 1 round trips: 100.0% uptime\n"+
-		"next    steady needs 24 h of service, 19 probes, 9 round trips\n")
+	assert.Contains(t, string(output), "rung    probation\nprobes  1 of 1 passed: 100.0% uptime\n"+
+		"next    steady needs 24 more hours, 19 more probes, 9 more round trips\n")
 	output, err = command(home, "--status", "--json", "--announce", host.URL).Output()
 	require.NoError(t, err)
 	var status directory.Status

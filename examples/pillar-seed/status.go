@@ -45,7 +45,7 @@ func writeStatus(w io.Writer, status *directory.Status) {
 	line("seed", "%s", status.UUAID)
 	line("url", "%s", status.URL)
 	line("rung", "%s", status.Rung)
-	line("probes", "%d, with %d round trips: %.1f%% uptime", status.Probes, status.RoundTrips, 100*status.Uptime)
+	line("probes", "%d of %d passed: %.1f%% uptime", status.RoundTrips, status.Probes, 100*status.Uptime)
 	if status.ConsecutiveFailures > 0 {
 		line("failing", "%d in a row, the last with %s", status.ConsecutiveFailures, status.LastFailure)
 	}

@@ -57,32 +57,30 @@ func ReadBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error)
 // Refusals counts the refusals sent so far by code, without its detail.
 func (s *Service) Refusals() map[string]int64 { return s.refusals.Counts() }
 
+// healthRoom is more than a service's usual write takes.
+const healthRoom = 128 << 10
+
 type health struct {
-	mu     sync.Mutex
-	passed time.Time
+	mu    sync.Mutex
+	until time.Time
+	err   error
 }
 
-// CheckStore fails with [refusal.ErrUnavailable] unless the file takes a write.
-// Anyone may ask, so a pass stands for a second.
+// CheckStore fails with [refusal.ErrUnavailable] unless the file has room for a
+// write. Anyone may ask, so a pass stands for 10 s and a failure for one.
 func (s *Service) CheckStore(ctx context.Context) error {
-	s.health.mu.Lock()
-	recent := time.Since(s.health.passed) < time.Second
-	s.health.mu.Unlock()
-	if recent {
-		return nil
-	}
-	err := s.DB.Write(ctx, func(tx *sqlitedb.Tx) error {
-		version, err := tx.Int("PRAGMA user_version")
-		if err != nil {
-			return err
+	h := &s.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !time.Now().Before(h.until) {
+		h.err = s.DB.Write(context.WithoutCancel(ctx), func(tx *sqlitedb.Tx) error { return tx.TryRoom(healthRoom) })
+		h.until = time.Now().Add(10 * time.Second)
+		if h.err != nil {
+			h.until = time.Now().Add(time.Second)
 		}
-		return tx.Exec(fmt.Sprintf("PRAGMA user_version = %d", version))
-	})
-	if err != nil {
-		return refusal.ErrUnavailable.WithCause(err)
 	}
-	s.health.mu.Lock()
-	s.health.passed = time.Now()
-	s.health.mu.Unlock()
+	if h.err != nil {
+		return refusal.ErrUnavailable.WithCause(h.err)
+	}
 	return nil
 }

@@ -116,12 +116,19 @@ func TestOneServiceAtATimeHasAFile(t *testing.T) {
 	assert.NoError(t, second.Close())
 }
 
-func TestCheckStoreNeedsAWrite(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := running(t)
-		require.NoError(t, s.CheckStore(t.Context()))
-		require.NoError(t, s.DB.Read(t.Context(), func(tx *sqlitedb.Tx) error { return tx.Exec("PRAGMA query_only = ON") }))
-		time.Sleep(time.Second)
-		assert.ErrorIs(t, s.CheckStore(t.Context()), refusal.ErrUnavailable)
-	})
+func TestCheckStoreNeedsRoomForAWrite(t *testing.T) {
+	for spoil, mend := range map[string]string{
+		"PRAGMA query_only = ON":    "PRAGMA query_only = OFF",
+		"PRAGMA max_page_count = 1": "PRAGMA max_page_count = 1000",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := running(t)
+			require.NoError(t, s.DB.Read(t.Context(), func(tx *sqlitedb.Tx) error { return tx.Exec(spoil) }))
+			assert.ErrorIs(t, s.CheckStore(t.Context()), refusal.ErrUnavailable, spoil)
+
+			require.NoError(t, s.DB.Read(t.Context(), func(tx *sqlitedb.Tx) error { return tx.Exec(mend) }))
+			time.Sleep(time.Second)
+			assert.NoError(t, s.CheckStore(t.Context()))
+		})
+	}
 }
