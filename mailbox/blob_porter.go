@@ -188,7 +188,7 @@ func (p porter) recordFailure(ctx context.Context, t transfer, failure error) {
 		case p.outbound && isFinal(failure) && !blob.Temporary(failure):
 			return refuseUpload(tx, t.seq, failure)
 		case !p.outbound && isLost(failure):
-			return quarantineRef(tx, entry, failure)
+			return quarantineRef(tx, entry, refusal.Code(failure))
 		}
 		return nil
 	}, p.topic(), topicQueue, topicSent)

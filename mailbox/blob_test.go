@@ -3,6 +3,7 @@ package mailbox_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -66,6 +67,17 @@ func (w *blobWorld) settle(wait time.Duration) (handled []*mailbox.Message) {
 	return handled
 }
 
+// skip is settle for a long time, which both agents spend closed: its polls would
+// cost seconds.
+func (w *blobWorld) skip(wait time.Duration) []*mailbox.Message {
+	synctest.Wait()
+	require.NoError(w, errors.Join(w.alice.Close(), w.bob.Close()))
+	time.Sleep(wait)
+	w.alice = w.net.Restart(w.alice)
+	w.restartBob()
+	return w.settle(time.Minute)
+}
+
 func (w *blobWorld) send(from *mailbox.Agent, text string) string {
 	w.Helper()
 	id, err := from.Send(w.Context(), w.bob.Peer(), mailbox.Text(text))
@@ -113,7 +125,7 @@ func TestOversizedMessageArrivesAsAnOrdinaryOne(t *testing.T) {
 			assert.NotNil(w, progress.Ack)
 		}
 		w.send(w.alice, oversized[:250_000])
-		assert.Len(w, w.settle(25*time.Hour), 1)
+		assert.Len(w, w.skip(25*time.Hour), 1)
 		assert.EqualValues(w, 2, w.broker.Stats().Reserved, "neither what fits nor what was acked is uploaded")
 
 		for _, agent := range []*mailbox.Agent{w.alice, w.bob} {
@@ -135,7 +147,7 @@ func TestOversizedRequestAndReply(t *testing.T) {
 		require.NoError(w, reply.Decode(&answer))
 		assert.True(w, strings.ToUpper(oversized) == answer)
 
-		w.settle(25 * time.Hour)
+		w.skip(25 * time.Hour)
 		assert.EqualValues(w, 2, w.broker.Stats().Reserved)
 	})
 }
@@ -167,7 +179,7 @@ func TestFileWithAKeyIsSentOnce(t *testing.T) {
 			_, err := w.alice.SendFile(w.Context(), w.bob.Peer(), strings.NewReader(content), mailbox.WithKey("report"))
 			require.NoError(w, err)
 		}
-		handled := w.settle(time.Hour)
+		handled := w.settle(time.Minute)
 		require.Len(w, handled, 1)
 		assert.Equal(w, "first", string(w.fileOf(handled[0])))
 	})
@@ -217,16 +229,16 @@ func TestBrokerOutageQueuesTheBlobAndHoldsUpNoOtherMail(t *testing.T) {
 }
 
 func TestBlobIsUploadedAgainUntilItIsAcked(t *testing.T) {
-	inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+	inBlobWorld(t, mailbox.BlobOptions{TTL: 24 * time.Minute}, func(w *blobWorld) {
 		require.NoError(w, w.bob.Close())
 		id, err := w.alice.SendFile(w.Context(), w.bob.Peer(), strings.NewReader("patient"))
 		require.NoError(w, err)
-		w.settle(30 * time.Hour)
+		w.settle(30 * time.Minute)
 		pruned, err := w.alice.Mailbox().Prune(w.Context(), time.Now())
 		require.NoError(w, err)
 		assert.Zero(w, pruned)
 		w.alice = w.net.Restart(w.alice)
-		w.settle(20 * time.Hour)
+		w.settle(20 * time.Minute)
 		assert.EqualValues(w, 3, w.broker.Stats().Finalized)
 
 		w.restartBob()
@@ -237,7 +249,7 @@ func TestBlobIsUploadedAgainUntilItIsAcked(t *testing.T) {
 		assert.Empty(w, w.entries(w.bob, mailbox.Quarantined), "the expired references are settled too")
 		assert.Empty(w, w.entries(w.bob, mailbox.Unfetched))
 
-		assert.Empty(w, w.settle(30*time.Hour))
+		assert.Empty(w, w.settle(30*time.Minute))
 		assert.EqualValues(w, 3, w.broker.Stats().Finalized)
 		pruned, err = w.alice.Mailbox().Prune(w.Context(), time.Now())
 		require.NoError(w, err)
