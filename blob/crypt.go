@@ -50,8 +50,6 @@ type Location struct {
 	Broker string
 	// Object is the id that the broker assigned.
 	Object string
-	// ChallengeID is optional, and only passed on.
-	ChallengeID string
 }
 
 // refDocument is a reference before it is signed.
@@ -68,27 +66,29 @@ type refDocument struct {
 	Broker        string `json:"broker,omitzero"`
 	Expiry        string `json:"expiry"`
 	CreatedAt     string `json:"createdAt"`
-	ChallengeID   string `json:"challengeId,omitzero"`
 	Mail
 }
 
 // Encrypt returns the bytes to store and their signed reference. It is the step of
 // [Client.Upload] that needs no network.
 //
-// It encrypts in place if data has room for [Overhead] more bytes, so data must
-// not be used afterwards.
-func Encrypt(from *keychain.Identity, draft Draft, at Location, data []byte) (ref *Ref, stored []byte, err error) {
+// The result is written over buffer if that has room for 16 bytes more than data.
+// buffer may be nil, or data itself.
+func Encrypt(buffer []byte, from *keychain.Identity, draft Draft, at Location, data []byte) (ref *Ref, stored []byte, err error) {
 	if err := checkSize(int64(len(data))); err != nil {
 		return nil, nil, err
+	}
+	if draft.EnvelopeID == "" {
+		draft.EnvelopeID = envelope.NewID()
 	}
 	random := make([]byte, keySize+nonceSize)
 	rand.Read(random)
 	key, nonce, now := random[:keySize], random[keySize:], time.Now()
 	document := refDocument{
 		V: version, Kind: Kind,
-		Address: Address{cmp.Or(draft.EnvelopeID, envelope.NewID()), from.UUAID(), draft.To},
-		Object:  at.Object, Broker: at.Broker, ChallengeID: at.ChallengeID, Mail: draft.Mail,
-		Size: len(data) + Overhead, PlaintextSize: len(data),
+		Address: Address{draft.EnvelopeID, from.UUAID(), draft.To},
+		Object:  at.Object, Broker: at.Broker, Mail: draft.Mail,
+		Size: len(data) + tagSize, PlaintextSize: len(data),
 		DEK: hex.EncodeToString(key), Nonce: hex.EncodeToString(nonce),
 		Expiry: wiretime.Format(now.Add(cmp.Or(draft.TTL, DefaultTTL))), CreatedAt: wiretime.Format(now),
 	}
@@ -101,7 +101,7 @@ func Encrypt(from *keychain.Identity, draft Draft, at Location, data []byte) (re
 	if err != nil {
 		return nil, nil, err
 	}
-	stored = aead.Seal(data[:0], nonce, data, aad)
+	stored = aead.Seal(buffer[:0], nonce, data, aad)
 	document.Hash = hash(stored)
 
 	text, err := signed.SignBlock(from, document, "sig")
@@ -118,9 +118,10 @@ func Encrypt(from *keychain.Identity, draft Draft, at Location, data []byte) (re
 // the data or [ErrIntegrity]. It is the step of [Client.Download] that needs no
 // network, and leaves [Ref.CheckSender] to the caller.
 //
-// It decrypts in place, so stored must not be used afterwards.
-func (r *Ref) Decrypt(stored []byte) ([]byte, error) {
-	if int64(len(stored)) != r.size+Overhead {
+// The result is written over buffer if that has room. buffer may be nil, or stored
+// itself.
+func (r *Ref) Decrypt(buffer, stored []byte) ([]byte, error) {
+	if int64(len(stored)) != r.size+tagSize {
 		return nil, r.wrongSize(int64(len(stored)))
 	}
 	if hash(stored) != r.hash {
@@ -134,7 +135,7 @@ func (r *Ref) Decrypt(stored []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := aead.Open(stored[:0], r.secret().nonce[:], stored, aad)
+	data, err := aead.Open(buffer[:0], r.secret().nonce[:], stored, aad)
 	if err != nil {
 		return nil, ErrIntegrity.WithCause(errors.New("the tag does not verify"))
 	}
@@ -142,7 +143,7 @@ func (r *Ref) Decrypt(stored []byte) ([]byte, error) {
 }
 
 func (r *Ref) wrongSize(size int64) error {
-	return ErrIntegrity.WithCause(fmt.Errorf("%d bytes are stored, not %d", size, r.size+Overhead))
+	return ErrIntegrity.WithCause(fmt.Errorf("%d bytes are stored, not %d", size, r.size+tagSize))
 }
 
 func associatedData(address Address, object, expiry string) ([]byte, error) {

@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,10 @@ func (c *Client) Download(ctx context.Context, ref *Ref, options DownloadOptions
 	if ref.address.Recipient != c.config.Identity.UUAID() {
 		return nil, invalid("it is for %s", ref.address.Recipient)
 	}
+	return c.retrieve(ctx, ref, options)
+}
+
+func (c *Client) retrieve(ctx context.Context, ref *Ref, options DownloadOptions) ([]byte, error) {
 	if err := ref.CheckSender(ctx, c.config.Registry); err != nil {
 		return nil, err
 	}
@@ -45,7 +50,7 @@ func (c *Client) Download(ctx context.Context, ref *Ref, options DownloadOptions
 	})
 	switch {
 	case err == nil:
-		return ref.Decrypt(d.stored)
+		return ref.Decrypt(d.stored, d.stored)
 	case isAny(err, protocol.ErrNotFound, protocol.ErrStoredMissing):
 		return nil, ErrNotFound.WithCause(err)
 	case errors.Is(err, protocol.ErrExpired):
@@ -99,7 +104,7 @@ func (d *download) fetch(ctx context.Context, s *session) error {
 
 // get asks for what is still missing.
 func (d *download) get(ctx context.Context, client *http.Client, target string) error {
-	t := startTransfer(ctx, d.ref.size+Overhead, d.progress)
+	t := startTransfer(ctx, d.ref.size+tagSize, d.progress)
 	defer t.end()
 	request, err := http.NewRequestWithContext(t.ctx, http.MethodGet, target, nil)
 	if err != nil {
@@ -123,10 +128,11 @@ func (d *download) get(ctx context.Context, client *http.Client, target string) 
 		return d.ref.wrongSize(have + response.ContentLength)
 	}
 	if d.stored == nil {
-		d.stored = make([]byte, 0, t.total)
+		d.stored = make([]byte, 0, t.total+bytes.MinRead) // With that to spare, the buffer never grows.
 	}
-	n, err := io.ReadFull(t.meter(response.Body, have), d.stored[have:t.total])
-	if d.stored = d.stored[:have+int64(n)]; err != nil {
+	buffer := bytes.NewBuffer(d.stored)
+	_, err = buffer.ReadFrom(t.meter(io.LimitReader(response.Body, t.total-have), have))
+	if d.stored = buffer.Bytes(); err != nil {
 		return t.broken(err)
 	}
 	return nil

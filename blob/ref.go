@@ -21,11 +21,12 @@ import (
 const (
 	// Kind is the kind of an envelope whose payload is a [Ref].
 	Kind = "blob-ref"
-	// Overhead is how much longer the stored bytes are than the data.
-	Overhead = 16
-	// MaxSize is the most data that one blob holds: 50 MiB with the overhead.
-	MaxSize = protocol.MaxObjectBytes - Overhead
+	// MaxSize is the most data that one blob holds: 50 MiB less the tag.
+	MaxSize = 50<<20 - tagSize
+)
 
+const (
+	tagSize      = 16
 	version      = 1
 	maxInline    = 256_000
 	maxRefBytes  = 4096
@@ -145,7 +146,7 @@ func readRef(document *signed.Value) (*Ref, error) {
 		{"object", protocol.IsID(r.object)},
 		{"hash", protocol.IsID(strings.ToLower(r.hash))},
 		{"plaintextSize", r.size > 0 && r.size <= MaxSize},
-		{"size", number("size") == r.size+Overhead},
+		{"size", number("size") == r.size+tagSize},
 		{"dek", document.Get("dek").Hex(s.key[:])},
 		{"nonce", document.Get("nonce").Hex(s.nonce[:])},
 		{"broker", absent("broker") || isBrokerURL(r.broker)},
@@ -216,7 +217,7 @@ func (r *Ref) Address() Address { return r.address }
 // Object returns the broker's id for the blob, 64 hex digits.
 func (r *Ref) Object() string { return r.object }
 
-// Size returns the length of the data, without the [Overhead].
+// Size returns the length of the data, without the tag.
 func (r *Ref) Size() int64 { return r.size }
 
 // Broker returns the URL that the sender wrote, or "" if it wrote none.

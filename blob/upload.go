@@ -2,7 +2,6 @@ package blob
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"net/http"
 
 	"github.com/pillar-go/pillar/blob/internal/protocol"
-	"github.com/pillar-go/pillar/envelope"
 	"github.com/pillar-go/pillar/refusal"
 )
 
@@ -40,7 +38,6 @@ func (c *Client) Upload(ctx context.Context, draft Draft, data io.Reader, option
 	if err != nil {
 		return nil, err
 	}
-	draft.EnvelopeID = cmp.Or(draft.EnvelopeID, envelope.NewID())
 	u := &upload{draft: draft, buffer: buffer, progress: options.Progress}
 
 	var failure error
@@ -70,7 +67,7 @@ func readData(source io.Reader, size int64) ([]byte, error) {
 	}
 	var data []byte
 	for _, limit := range []int64{size, MaxSize} {
-		data = append(make([]byte, 0, limit+Overhead), data...)
+		data = append(make([]byte, 0, limit+tagSize), data...)
 		for int64(len(data)) <= limit {
 			n, err := source.Read(data[len(data) : limit+1])
 			if data = data[:len(data)+n]; err == io.EOF && int64(len(data)) <= limit {
@@ -125,11 +122,11 @@ func (u *upload) reserve(ctx context.Context, s *session, reply *protocol.Reserv
 	// The ciphertext is bound to its object, so an earlier attempt's is of no use.
 	// Turning it back saves keeping a second copy.
 	if u.ref != nil {
-		if u.buffer, err = u.ref.Decrypt(u.buffer); err != nil {
+		if u.buffer, err = u.ref.Decrypt(u.buffer, u.buffer); err != nil {
 			return err
 		}
 	}
-	u.ref, u.buffer, err = Encrypt(s.client.config.Identity, u.draft, Location{Broker: s.broker, Object: object}, u.buffer)
+	u.ref, u.buffer, err = Encrypt(u.buffer, s.client.config.Identity, u.draft, Location{Broker: s.broker, Object: object}, u.buffer)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,8 @@ func (s *Server) newObject(c call) (*object, error) {
 		return nil, limitError{protocol.ErrObjectTooLarge, protocol.Numbers{MaxBytes: limits.ObjectBytes}}
 	case ttl < 0:
 		return nil, limitError{protocol.ErrExpiryOutOfRange.WithStatus(http.StatusGone), window}
-	case ttl < limits.MinTTL || ttl > limits.MaxTTL:
+	// A sender fixes its expiry between the challenge and now, and may mean either bound.
+	case expiry.Sub(c.challenged) < limits.MinTTL || ttl > limits.MaxTTL:
 		return nil, limitError{protocol.ErrExpiryOutOfRange, window}
 	case c.selfCertified && ttl > limits.SelfCertifiedTTL:
 		return nil, limitError{protocol.ErrTTLExceeded, protocol.Numbers{MaxTTLMillis: limits.SelfCertifiedTTL.Milliseconds()}}

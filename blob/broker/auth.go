@@ -123,6 +123,8 @@ type call struct {
 	// request holds the members that only some actions have.
 	request       jsontext.Value
 	selfCertified bool
+	// challenged is when its challenge was issued.
+	challenged time.Time
 }
 
 // signed makes a route of an action that takes a signed request.
@@ -184,6 +186,8 @@ func (s *Server) authenticate(r *http.Request, action protocol.Action, document 
 		return call{}, protocol.ErrChallengeConsumed
 	}
 	proven := call{Subject: asked, request: payload.Request, selfCertified: signature.KeyID == protocol.SelfCertifiedKeyID}
+	expiry, _ := wiretime.Parse(challenge.ExpiresAt) // It is ours.
+	proven.challenged = expiry.Add(-challengeTTL)
 	return proven, s.checkKey(r, proven, blob.Badge{KeyID: signature.KeyID, PublicKey: key})
 }
 
