@@ -46,7 +46,7 @@ func receiveRef(t *testing.T, from *keychain.Identity, to *mailbox.Agent, ref *b
 // receiveRefTo gives an agent a sound reference to a blob that was never uploaded.
 func receiveRefTo(t *testing.T, from *keychain.Identity, to *mailbox.Agent, broker string) {
 	t.Helper()
-	ref, _, err := blob.Encrypt(from, blob.Draft{To: to.Peer().UUAID}, blob.Location{Broker: broker, Object: strings.Repeat("0", 64)}, []byte("data"))
+	ref, _, err := blob.Encrypt(nil, from, blob.Draft{To: to.Peer().UUAID}, blob.Location{Broker: broker, Object: strings.Repeat("0", 64)}, []byte("data"))
 	require.NoError(t, err)
 	receiveRef(t, from, to, ref)
 }

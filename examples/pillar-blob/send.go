@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pillar-go/pillar/blob"
+	"github.com/pillar-go/pillar/examples/internal/agentcmd"
+	"github.com/pillar-go/pillar/examples/internal/cli"
+	"github.com/pillar-go/pillar/mailbox"
+	"github.com/pillar-go/pillar/refusal"
+)
+
+type sentFile struct {
+	ID    string        `json:"id"`
+	State mailbox.State `json:"state"`
+}
+
+func sendCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "send PEER FILE",
+		Short: "Send a file, and print its id once a carrier has its reference",
+		Long: `Send a file, and print its id once a carrier has its reference.
+
+PEER is a UUAID or a name from the address book. A FILE of "-" is stdin. The name
+of the file is not sent.
+
+The mailbox keeps a copy. Until the recipient has the file, for up to 14 days, a
+running agent of this home, such as pillar listen, uploads it again whenever it is
+about to expire. It also finishes a send that failed with "queued".`,
+		Example: `  pillar-blob send bob report.pdf --broker https://blobs.example.org
+  tar cz logs | pillar-blob send "$UUAID" - --to-pubkey "$PUBLIC_KEY"`,
+		Args: agentcmd.Args(2, 2),
+	}
+	c, recipient := addClientFlags(cmd), agentcmd.RecipientFlag(cmd)
+	c.config.Options.Blobs.TTL = blob.DefaultTTL
+	cmd.Flags().Var((*cli.Duration)(&c.config.Options.Blobs.TTL), "ttl", "how long the broker keeps the file")
+	key := cmd.Flags().String("key", "", "idempotency `key`: sending again with it sends nothing, and prints the same id")
+
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		file, err := openInput(args[1])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return c.asAgent(func(ctx context.Context, agent *mailbox.Agent) error {
+			peer, err := recipient.Resolve(ctx, agent, args[0])
+			if err != nil {
+				return err
+			}
+			id, err := agent.SendFile(ctx, peer, file, mailbox.WithKey(*key))
+			switch {
+			case err == nil:
+				return c.print(sentFile{id, mailbox.Sent}, id)
+			case errors.Is(err, mailbox.ErrQueued):
+				return errors.Join(err, c.print(sentFile{id, mailbox.Queued}, id))
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+// openInput refuses a file that is too large before any of it is read.
+func openInput(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(os.Stdin), nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, fmt.Errorf("%s is a folder; send an archive of it", path)
+	case info.Size() > blob.MaxSize:
+		return nil, refusal.ErrBlobTooLarge.WithCause(fmt.Errorf("%s has %d bytes and a blob holds %d", path, info.Size(), blob.MaxSize))
+	}
+	return os.Open(path)
+}
