@@ -19,8 +19,8 @@ type fault struct {
 	kind string
 	// swallow tells the sender that the carrier has the message, though it has not.
 	swallow bool
-	// later, if set, runs in the background. post hands the message to the carrier.
-	later func(ctx context.Context, env *envelope.Envelope, post func())
+	// later, if set, runs in the background. post offers the message to the carrier.
+	later func(ctx context.Context, env *envelope.Envelope, post func() (accepted bool))
 }
 
 // Drop loses the next message of this kind, or of any for "". Its sender is told
@@ -30,9 +30,9 @@ func (n *Network) Drop(kind string) { n.plan(&fault{kind: kind, swallow: true}) 
 // Delay holds the next message of this kind back, or of any for "", so that later
 // ones overtake it. Its sender does not wait.
 func (n *Network) Delay(kind string, delay time.Duration) {
-	n.plan(&fault{kind: kind, swallow: true, later: func(ctx context.Context, _ *envelope.Envelope, post func()) {
-		if retry.Sleep(ctx, delay) == nil {
-			post()
+	n.plan(&fault{kind: kind, swallow: true, later: func(ctx context.Context, env *envelope.Envelope, post func() bool) {
+		if retry.Sleep(ctx, delay) == nil && !post() {
+			n.handOver(ctx, env) // The carrier is down by now, or finds the message too old.
 		}
 	}})
 }
@@ -40,11 +40,14 @@ func (n *Network) Delay(kind string, delay time.Duration) {
 // Repeat gives the next message of this kind, or of any for "", to its recipient
 // twice, as a second carrier would.
 func (n *Network) Repeat(kind string) {
-	n.plan(&fault{kind: kind, later: func(ctx context.Context, env *envelope.Envelope, _ func()) {
-		for _, agent := range n.agentsOf(env.Recipient()) {
-			_ = agent.Receive(ctx, env.Bytes()) // One that is down misses the repeat.
-		}
-	}})
+	n.plan(&fault{kind: kind, later: func(ctx context.Context, env *envelope.Envelope, _ func() bool) { n.handOver(ctx, env) }})
+}
+
+// handOver puts a message in its recipient's mailbox, past the carrier.
+func (n *Network) handOver(ctx context.Context, env *envelope.Envelope) {
+	for _, agent := range n.agentsOf(env.Recipient()) {
+		_ = agent.Receive(ctx, env.Bytes()) // It fails once the test has closed the mailbox.
+	}
 }
 
 func (n *Network) plan(f *fault) {
@@ -109,10 +112,13 @@ func (t *faultyTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	}
 	if f.later != nil {
 		t.background.Go(func() {
-			f.later(t.ctx, env, func() {
-				if response, err := forward(t.ctx); err == nil {
-					response.Body.Close()
+			f.later(t.ctx, env, func() bool {
+				response, err := forward(t.ctx)
+				if err != nil {
+					return false
 				}
+				defer response.Body.Close()
+				return response.StatusCode < http.StatusBadRequest
 			})
 		})
 	}
