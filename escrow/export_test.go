@@ -1,6 +1,15 @@
 package escrow
 
-import "context"
+import (
+	"bytes"
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/pillar-go/pillar/escrow/internal/journal"
+)
 
 // Tripwire is asked at each point where a process could die.
 type Tripwire interface {
@@ -35,4 +44,72 @@ func (l mortalLog) Sync() error {
 		return nil
 	}
 	return ErrJournalFailed
+}
+
+// WriteSettledTrades makes a journal of n trades, each a copy of the one in the
+// journal at model with ids of its own.
+func WriteSettledTrades(path, model string, n int) error {
+	var story []event
+	if err := journal.Read(model, func(e *event) error { story = append(story, *e); return nil }); err != nil {
+		return err
+	}
+	out, err := journal.Open(path, func(*event) error { return nil })
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	out.Append(&story[0])
+	for i := range n {
+		for _, e := range story[1:] {
+			out.Append(new(renumbered(e, i)))
+		}
+		if i%1000 == 0 && out.Sync() != nil {
+			break
+		}
+	}
+	return out.Sync()
+}
+
+func renumbered(e event, i int) event {
+	suffix := "-" + strconv.Itoa(i)
+	old, id := e.Trade.String(), HashOf([]byte(suffix))
+	if !e.Trade.IsZero() {
+		e.Trade = id
+	}
+	if e.Deposit != "" {
+		e.Deposit += suffix
+	}
+	if e.Transfer != nil {
+		e.Transfer = new(*e.Transfer)
+		e.Transfer.ID, e.Transfer.Memo = e.Transfer.ID+suffix, strings.Replace(e.Transfer.Memo, old, id.String(), 1)
+	}
+	if e.Ticket != nil {
+		e.Ticket = new(*e.Ticket)
+		e.Ticket.Order.Memo = "payout " + id.String()
+	}
+	return e
+}
+
+// ReplayEvents gives a book JSON events, one a line, as a journal with good
+// checksums would. It skips those that are refused.
+func ReplayEvents(lines []byte) (Report, Stats) {
+	s := &Service{book: newBook()}
+	for line := range bytes.Lines(lines) {
+		if e := new(event); json.Unmarshal(line, e) == nil {
+			_ = s.book.apply(e)
+		}
+	}
+	if s.book.header == nil {
+		return Report{}, Stats{}
+	}
+	return s.Report(), s.Stats()
+}
+
+// OpenTerms verifies signed terms.
+func OpenTerms(data []byte) (Terms, error) {
+	c, err := openTerms(data)
+	if err != nil {
+		return Terms{}, err
+	}
+	return c.Terms, nil
 }

@@ -46,7 +46,7 @@ func TestAllowlistAsEditorsSaveIt(t *testing.T) {
 func TestAllowlistFailsClosed(t *testing.T) {
 	clean := string(must(os.ReadFile(fixture)))
 	for _, c := range []struct{ old, new, want string }{
-		{`"version": 1`, `"version": 2`, "need version 1"},
+		{`"version": 1`, `"version": 2, "newer": true`, "need version 1, got 2"},
 		{`"confirmations": 2,`, ``, "confirmations must be at least 1"},
 		{`"confirmations"`, `"confirmation"`, `"confirmation"`},
 		{`"fee": "0",`, ``, "needs a symbol and a fee"},
@@ -101,4 +101,25 @@ func Example() {
 	// eip155:31337
 	// 0x5fbdb2315678afecb367f032d93f642f64180aa3 <nil>
 	//  escrow-asset-not-allowed: Choose an asset that is on the rail's allowlist ("USDC" on eip155:31337)
+}
+
+func FuzzAddress(f *testing.F) {
+	f.Add(fixtureToken)
+	f.Add(" " + strings.ToUpper(fixtureToken[2:]))
+	f.Fuzz(func(t *testing.T, text string) {
+		if address, err := evm.ParseAddress(text); err == nil {
+			require.Equal(t, "0x"+strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "0x"), address)
+		}
+	})
+}
+
+func FuzzProof(f *testing.F) {
+	rail := must(evm.New(evm.Config{
+		URL: "http://127.0.0.1:8545", ChainID: 31337, Allowlist: must(evm.LoadAllowlist(fixture)),
+		Key: func() (string, error) { return strings.Repeat("11", 32), nil },
+	}))
+	f.Add(must(rail.Prover().Prove(f.Context(), escrow.HashOf([]byte("one trade")))))
+	f.Fuzz(func(t *testing.T, proof string) {
+		require.ErrorIs(t, rail.Prover().Verify(rail.Handle(), escrow.HashOf([]byte("another")), proof), escrow.ErrBadProof)
+	})
 }
