@@ -14,7 +14,10 @@ import (
 	"github.com/pillar-go/pillar/examples/internal/cli"
 	"github.com/pillar-go/pillar/internal/printable"
 	"github.com/pillar-go/pillar/mailbox"
+	"github.com/pillar-go/pillar/refusal"
 )
+
+var errTooShort = &refusal.Error{Code: "no-reply", Fix: "The timeout passed before the request was stored; give a longer one"}
 
 type options struct {
 	home             *agentcmd.Home
@@ -95,7 +98,11 @@ func (o *options) ask(cmd *cobra.Command, agent *mailbox.Agent, args []string) (
 	}
 	ctx, cancel := o.withTimeout(cmd.Context())
 	defer cancel()
-	return agent.Ask(ctx, peer, payload, choices...)
+	reply, err := agent.Ask(ctx, peer, payload, choices...)
+	if errors.Is(err, context.DeadlineExceeded) && refusal.Code(err) == "" {
+		return nil, errTooShort
+	}
+	return reply, err
 }
 
 func (o *options) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {

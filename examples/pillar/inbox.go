@@ -141,14 +141,15 @@ Like pillar inbox it marks mail read, and neither acks nor handles a request.`,
 			defer time.AfterFunc(timeout, stop).Stop()
 		}
 		r := a.newReader(agent)
-		return errors.Join(agent.Listen(ctx, func() error {
+		err = agent.Listen(ctx, func() error {
 			err := r.printUnread(ctx, allUnread)
 			if r.fault != nil {
 				a.say("%s", cli.ErrorLine("pillar", r.fault))
 				r.fault = nil
 			}
 			return err
-		}), r.markRead(ctx), agent.Close())
+		})
+		return mailbox.Explain(errors.Join(err, r.markRead(ctx), agent.Close()))
 	}
 	return cmd
 }

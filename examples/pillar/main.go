@@ -65,10 +65,10 @@ func (a *app) inFolder(run func(cmd *cobra.Command, home mailbox.Home, args []st
 		if err != nil {
 			return err
 		}
-		if err := agentcmd.RequireHome(home); err != nil {
-			return err
+		if err = agentcmd.RequireHome(home); err == nil {
+			err = run(cmd, home, args)
 		}
-		return run(cmd, home, args)
+		return mailbox.Explain(err)
 	}
 }
 

@@ -27,7 +27,7 @@ func Args(least, most int) cobra.PositionalArgs {
 func unknownCommand(parent *cobra.Command, name string) error {
 	parent.SuggestionsMinimumDistance = 2
 	if similar := parent.SuggestionsFor(name); len(similar) > 0 {
-		return fmt.Errorf("%.80q is not a command; did you mean %s %s?", name, parent.CommandPath(), similar[0])
+		return fmt.Errorf("%.80q is not a command; the nearest is %s %s", name, parent.CommandPath(), similar[0])
 	}
 	return fmt.Errorf("%.80q is not a command; see %s --help", name, parent.CommandPath())
 }

@@ -42,7 +42,8 @@ func (h *Home) Open(config mailbox.HomeConfig) (*mailbox.Agent, error) {
 		return nil, err
 	}
 	config.Passphrase, config.MustExist = cli.Passphrase(), true
-	return mailbox.OpenHome(string(folder), config)
+	agent, err := mailbox.OpenHome(string(folder), config)
+	return agent, mailbox.Explain(err)
 }
 
 // Use opens the home's agent for as long as use runs.
@@ -51,7 +52,7 @@ func (h *Home) Use(use func(*mailbox.Agent) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(agent), agent.Close())
+	return mailbox.Explain(errors.Join(use(agent), agent.Close()))
 }
 
 // Recipient is the --to-pubkey flag.
