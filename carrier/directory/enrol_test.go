@@ -58,7 +58,7 @@ func TestAnEnrolledSeedIsListedBesideTheOperatorsAgents(t *testing.T) {
 		synctest.Wait()
 
 		assert.Equal(t, &directory.Listing{
-			Protocol: directory.Protocol,
+			Protocol: "UACP/1.0",
 			Carrier:  "https://hub.test",
 			Issuer:   m.config.Identity.PublicKey(),
 			Agents:   []keychain.Peer{alice},

@@ -18,12 +18,11 @@ import (
 )
 
 const (
-	// Protocol is what a [Server] writes as the protocol of its directory.json.
-	Protocol = "UACP/1.0"
 	// DefaultMaxSeeds is how many seeds an agent takes from a listing. Anyone can
 	// enrol a seed, and each costs the agent a request for every send.
 	DefaultMaxSeeds = 8
 
+	protocol       = "UACP/1.0"
 	maxListingSize = 8 << 20
 )
 
@@ -35,6 +34,7 @@ var (
 
 // Listing is a directory.json.
 type Listing struct {
+	// Protocol is "UACP/1.0", or "" in a hand-written file.
 	Protocol string `json:"protocol"`
 	// Carrier is the URL of the operator's own carrier, or "".
 	Carrier string `json:"carrier,omitzero"`

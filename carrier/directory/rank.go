@@ -70,7 +70,7 @@ type seedsReply struct {
 
 func (s *Server) listing(seeds []Status) Listing {
 	listing := Listing{
-		Protocol: Protocol,
+		Protocol: protocol,
 		Carrier:  s.config.Carrier,
 		Issuer:   s.config.Identity.PublicKey(),
 		Agents:   s.config.Agents,

@@ -47,7 +47,7 @@ type SeedServer struct {
 }
 
 // NewSeedServer starts the carrier. It contacts no one.
-func NewSeedServer(config SeedConfig) (_ *SeedServer, err error) {
+func NewSeedServer(config SeedConfig) (*SeedServer, error) {
 	seed := config.Carrier.Seed
 	if seed == nil {
 		return nil, errors.New("directory: SeedConfig.Carrier.Seed is required")
@@ -58,7 +58,8 @@ func NewSeedServer(config SeedConfig) (_ *SeedServer, err error) {
 		logger:       cmp.Or(config.Carrier.Logger, slog.New(slog.DiscardHandler)),
 		life:         service.NewLife(),
 	}
-	if _, err := s.announcement.sign(); err != nil {
+	_, err := s.announcement.sign()
+	if err != nil {
 		return nil, err // No retry would mend it.
 	}
 	if config.Directory != "" {

@@ -69,7 +69,8 @@ type Registration struct {
 }
 
 // Register gives the relay a poll token for each identity. Call it again, at each
-// launch for example, to renew them.
+// launch for example, to renew them. Of two tokens the relay keeps the one that
+// ends later.
 func (c *Client) Register(ctx context.Context, registration Registration) (*Receipt, error) {
 	var receipt Receipt
 	if err := c.send(ctx, actionRegister, registration, &receipt); err != nil {

@@ -15,7 +15,7 @@ import (
 const (
 	maxPushesInFlight = 64
 	pushTimeout       = 15 * time.Second
-	// maxAttempts make about an hour. After that the count waits for the next mail.
+	// maxAttempts take about 45 minutes. After that the count waits for the next mail.
 	maxAttempts     = 8
 	longestRetryGap = 15 * time.Minute
 )

@@ -27,9 +27,8 @@ type Health struct {
 	Carriers      int   `json:"carriers"`
 	Registrations int64 `json:"registrations"`
 	PollTokens    int64 `json:"pollTokens"`
-	// FCMKey and APNsKey are those of [Android] and [IOS], if they expire.
-	FCMKey  *KeyExpiry `json:"fcmKey,omitzero"`
-	APNsKey *KeyExpiry `json:"apnsKey,omitzero"`
+	// FCMKey is that of [Android], if it expires.
+	FCMKey *KeyExpiry `json:"fcmKey,omitzero"`
 }
 
 // KeyExpiry says when a provider's key runs out.
@@ -66,7 +65,6 @@ func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request) (err error)
 		Platforms: slices.Sorted(maps.Keys(routes)),
 		Carriers:  len(s.carriers),
 		FCMKey:    routes[Android].keyExpiry(),
-		APNsKey:   routes[IOS].keyExpiry(),
 	}
 	health.Live = slices.DeleteFunc(slices.Clone(health.Platforms), func(p Platform) bool { return routes[p].DryRun })
 	health.DryRun = len(health.Live) == 0

@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -48,6 +49,9 @@ func main() {
 
 func (o *options) run(cmd *cobra.Command, _ []string) (err error) {
 	logger, config := cli.Logger(cmd), &o.config
+	if config.ProbeInterval == 0 || config.ProbeTimeout == 0 {
+		return errors.New("--probe-interval and --probe-timeout have to be longer than 0")
+	}
 	config.Path, config.TrustedProxies, config.Logger = o.DB, o.TrustedProxies, logger
 	if o.Fleet {
 		config.Limits = directory.FleetLimits()

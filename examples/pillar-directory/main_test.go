@@ -49,3 +49,9 @@ func TestOnlyAllowPrivateLetsItDialLoopback(t *testing.T) {
 		require.NoError(t, client.Close())
 	}
 }
+
+func TestAZeroIntervalIsNotTakenForTheDefault(t *testing.T) {
+	output, err := testkit.Self(t.TempDir(), "--port", "0", "--probe-interval", "0s").CombinedOutput()
+	assert.Error(t, err)
+	assert.Contains(t, string(output), "longer than 0")
+}

@@ -52,6 +52,9 @@ func main() {
 
 func (o *options) run(cmd *cobra.Command, _ []string) (err error) {
 	logger, config := cli.Logger(cmd), &o.config
+	if config.Window == 0 || config.Wait == 0 {
+		return errors.New("--window and --wait have to be longer than 0")
+	}
 	config.Path, config.TrustedProxies, config.Logger = o.DB, o.TrustedProxies, logger
 	if o.Fleet {
 		config.Limits = push.FleetLimits()

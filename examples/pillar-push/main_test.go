@@ -139,3 +139,9 @@ func describe(routes map[push.Platform]push.Route, err error) string {
 	}
 	return strings.Join(words, ", ")
 }
+
+func TestAZeroWindowIsNotTakenForTheDefault(t *testing.T) {
+	output, err := testkit.Self(t.TempDir(), "--window", "0s").CombinedOutput()
+	assert.Error(t, err)
+	assert.Contains(t, string(output), "longer than 0")
+}
