@@ -71,7 +71,7 @@ func (d *Directory) openAttestation(value *signed.Value) (a *Attestation, err er
 	if a.sealed, err = unseal(value, attestationVersion, &body); err != nil {
 		return nil, err
 	}
-	if _, err := d.Verifier(a.key, a.signedAt); err != nil {
+	if _, err := d.Signer(a); err != nil {
 		return nil, err
 	}
 	a.claim, a.claimID, err = readSignedClaim(value.Get("claim"))

@@ -47,6 +47,7 @@ func TestSpellingsOfOneClaimHaveOneID(t *testing.T) {
 		{message(t), "sender", " " + message(t).Sender},
 		{media, "url", "HTTPS://Media.Example:443/x/../a b/%7ec?x=1&y=é#top"},
 		{wire, "payer", "Cafe\u0301 Alice"},
+		{wire, "payer", "Café\u00a0Alice"},
 		{wire, "currency", "eur"},
 		{wire, "issuer", "Bank.Example"},
 	} {

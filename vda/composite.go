@@ -74,7 +74,7 @@ func (d *Directory) openComposite(value *signed.Value) (c *Composite, err error)
 	if c.sealed, err = unseal(value, compositeVersion, &body); err != nil {
 		return nil, err
 	}
-	if _, err := d.Verifier(c.key, c.signedAt); err != nil {
+	if _, err := d.Signer(c); err != nil {
 		return nil, err
 	}
 	if c.subject, err = checkComposite(body.Subject, len(body.Attestations)); err != nil {

@@ -86,12 +86,15 @@ func ParseDirectory(data []byte) (*Directory, error) {
 	if len(data) > MaxDocumentSize {
 		return nil, because(ErrBadDirectory, "it is over %d bytes", MaxDocumentSize)
 	}
-	var file directoryFile
-	err := json.Unmarshal(data, &file, json.RejectUnknownMembers(true))
-	if file.Version != directoryVersion && (err == nil || file.Version != "") {
-		return nil, because(ErrBadDirectory, "need version %s, got %.64q", directoryVersion, file.Version)
+	// The version goes first, since another's members would only confuse.
+	var labelled struct {
+		Version string `json:"version"`
 	}
-	if err != nil {
+	if json.Unmarshal(data, &labelled) == nil && labelled.Version != directoryVersion {
+		return nil, because(ErrBadDirectory, "need version %s, got %.64q", directoryVersion, labelled.Version)
+	}
+	var file directoryFile
+	if err := json.Unmarshal(data, &file, json.RejectUnknownMembers(true)); err != nil {
 		return nil, ErrBadDirectory.WithCause(err)
 	}
 	d, err := replay(file.Records)
@@ -167,9 +170,11 @@ func (d *Directory) apply(r storedRecord, current map[string][]*listing) error {
 	return nil
 }
 
-// Verifier returns the name of the verifier for whom key could sign at that time.
-// Otherwise it returns [ErrUnknownVerifier], [ErrKeyRetired] or [ErrKeyRevoked].
-func (d *Directory) Verifier(key keychain.PublicKey, signedAt time.Time) (string, error) {
+// Signer returns the name of the verifier that signed document. If this directory
+// does not accept the key, it returns [ErrUnknownVerifier], [ErrKeyRetired] or
+// [ErrKeyRevoked].
+func (d *Directory) Signer(document Document) (string, error) {
+	key, signedAt := document.Key(), document.SignedAt()
 	switch listed := d.keys[key]; {
 	case listed == nil:
 		return "", because(ErrUnknownVerifier, "key %s", key)

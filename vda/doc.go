@@ -4,7 +4,8 @@
 //
 // To attest, make a [Verifier] with [NewVerifier] and give [Verifier.Attest] a
 // [Claim]. To check, read the directory with [ParseDirectory] and call
-// [Directory.Open]; then look at both the verdict and the claim.
+// [Directory.Open]; then look at both the verdict and the claim, or let
+// [Directory.Quorum] do so.
 //
 // VDA-1 is a proposal (IAASO-3901) that has not been adopted and whose bytes are
 // not public. This package is this project's reading of it, and does not

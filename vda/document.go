@@ -27,6 +27,9 @@ const (
 type Document interface {
 	// ID is the hash of the content.
 	ID() Hash
+	// Key is the key that signed, and SignedAt when its holder says that it did.
+	Key() keychain.PublicKey
+	SignedAt() time.Time
 	// Verdict is an attestation's own, or the worst in a composite.
 	Verdict() Verdict
 	// Attestations lists a composite's parts, or the attestation itself.
@@ -135,7 +138,7 @@ func unseal(value *signed.Value, version string, document body) (sealed, error) 
 // ID returns the hash of the document without its id and signature.
 func (s *sealed) ID() Hash { return s.id }
 
-// Key returns the key that signed. [Directory.Verifier] says whose it is.
+// Key returns the key that signed. [Directory.Signer] says whose it is.
 func (s *sealed) Key() keychain.PublicKey { return s.key }
 
 // SignedAt returns when the document was made, by its signer's clock.

@@ -21,7 +21,7 @@ var (
 	ErrUnknownVerifier = &refusal.Error{Code: "vda-unknown-verifier", Fix: "Use a key directory that lists the signing key, if you trust its holder"}
 	ErrKeyRetired      = &refusal.Error{Code: "vda-key-retired", Fix: "The key signed after it was rotated out; have the verifier attest with its new key"}
 	ErrKeyRevoked      = &refusal.Error{Code: "vda-key-revoked", Fix: "Nothing that this key signed counts; have the claim attested again"}
-	ErrBadDirectory    = &refusal.Error{Code: "vda-bad-directory", Fix: "Change a key directory only by appending valid records"}
+	ErrBadDirectory    = &refusal.Error{Code: "vda-bad-directory", Fix: "Give a key directory, and change it only by appending valid records"}
 )
 
 func because(refused *refusal.Error, format string, args ...any) error {

@@ -33,7 +33,7 @@ func (d *Directory) Quorum(claim Claim, need int, attestations ...*Attestation) 
 		if a.claimID != claimID {
 			continue
 		}
-		name, err := d.Verifier(a.key, a.signedAt)
+		name, err := d.Signer(a)
 		if err == nil && (standing[name] == nil || a.supersedes(standing[name])) {
 			standing[name] = a
 		}

@@ -42,7 +42,7 @@ func (d *Directory) Report(documents ...Document) (Report, error) {
 			}
 			if composite, ok := document.(*Composite); ok {
 				finding.Subject = composite.subject
-				if finding.Composer, err = d.Verifier(composite.key, composite.signedAt); err != nil {
+				if finding.Composer, err = d.Signer(composite); err != nil {
 					return Report{}, err
 				}
 			}
@@ -55,7 +55,7 @@ func (d *Directory) Report(documents ...Document) (Report, error) {
 
 func (d *Directory) describe(a *Attestation) (finding Finding, err error) {
 	finding = Finding{ID: a.id, Verdict: a.Verdict(), SignedAt: a.signedAt, ClaimID: a.claimID, Reason: a.Reason()}
-	if finding.Verifier, err = d.Verifier(a.key, a.signedAt); err == nil && a.claim != nil {
+	if finding.Verifier, err = d.Signer(a); err == nil && a.claim != nil {
 		finding.Claim, err = marshalNormal(a.claim)
 	}
 	return finding, err

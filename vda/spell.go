@@ -36,15 +36,24 @@ func (s *speller) refuse(field, format string, args ...any) {
 func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
 func (s *speller) text(field, text string) string {
-	switch text = norm.NFC.String(strings.TrimSpace(text)); {
+	wellFormed := utf8.ValidString(text)
+	switch text = norm.NFC.String(strings.Map(plainSpace, strings.TrimSpace(text))); {
 	case text == "":
 		s.refuse(field, "it is missing")
 	case len(text) > maxTextSize:
 		s.refuse(field, "it is over %d bytes", maxTextSize)
-	case !utf8.ValidString(text) || printable.Line(text) != text:
+	case !wellFormed || printable.Line(text) != text:
 		s.refuse(field, "it holds a character that cannot be printed")
 	}
 	return text
+}
+
+// plainSpace undoes the no-break spaces of text that was copied from a page.
+func plainSpace(r rune) rune {
+	if unicode.Is(unicode.Zs, r) {
+		return ' '
+	}
+	return r
 }
 
 // hex does not repeat bad text, which may be a private key in the wrong place.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pillar-go/pillar/escrow"
+	"github.com/pillar-go/pillar/jcs"
 )
 
 // TradeDelivery returns the claim that the buyer got the content for the payment in
@@ -55,8 +56,12 @@ func (v *Verifier) attestDelivery(ctx context.Context, receipt *escrow.Receipt, 
 	if err != nil {
 		return nil, err
 	}
+	canonical, err := jcs.Transform(receipt.Bytes())
+	if err != nil {
+		return nil, err
+	}
 	theEscrow := "the escrow " + receipt.Terms.Escrow.String()
-	found := Observation{IssuerAttested, theEscrow + " released the key", escrow.HashOf(receipt.Bytes())}
+	found := Observation{IssuerAttested, theEscrow + " released the key", escrow.HashOf(canonical)}
 	switch {
 	case !receipt.Settled():
 		found.Verdict, found.Reason = Failed, theEscrow+" refunded this payment"
