@@ -23,7 +23,7 @@ func (a *app) attestCommand() *cobra.Command {
 		Short: "Look into a claim, and sign the verdict",
 		Long: `Look into a claim, and sign the verdict, whichever it is.
 
-A transfer needs --rpc and --allowlist, or --ledger. A delivery needs --proof, and a
+A transfer needs --node and --allowlist, or --ledger. A delivery needs --proof, and a
 fiat settlement also --issuer.`,
 		Args: agentcmd.Args(1, 1),
 	}

@@ -69,7 +69,7 @@ func TestPaymentAndDeliveryVerifyWithOnlyTheKeyDirectory(t *testing.T) {
 	}
 	f.write("allowlist.json", must(json.Marshal(chain.Allowlist)))
 
-	f.run("attest transfer --home vera --allowlist allowlist.json --rpc " + chain.URL + " > a1")
+	f.run("attest transfer --home vera --allowlist allowlist.json --node " + chain.URL + " > a1")
 	f.run("prove data-delivery --home bob --content got.txt > confirmation")
 	f.run("attest data-delivery --home vera --proof confirmation > a2")
 	f.run("prove message-delivery --home alice > disclosure")
@@ -86,7 +86,7 @@ func TestPaymentAndDeliveryVerifyWithOnlyTheKeyDirectory(t *testing.T) {
 	}
 	assert.ElementsMatch(t, claims, attested)
 
-	f.fails("attest transfer --home vera --rpc "+chain.URL, "both --rpc and --allowlist")
+	f.fails("attest transfer --home vera --node "+chain.URL, "both --node and --allowlist")
 	f.fails("compose a1 a2 --home vera --keys keys.json", "put a subject")
 	f.fails("prove data-delivery --home bob --content keys.json", "keys.json has the hash")
 	f.fails("prove data-delivery --home bob > empty", "give --content")

@@ -55,7 +55,7 @@ func (f folder) try(line string) (stdout, stderr string, err error) {
 	line, target, redirected := strings.Cut(line, " > ")
 	var out, errOut bytes.Buffer
 	cmd := testkit.Self(f.dir, strings.Fields(line)...)
-	cmd.Env = append(cmd.Env, "PILLAR_HOME=nowhere", "PILLAR_PASSPHRASE=", rpcVariable+"=", "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(cmd.Env, "PILLAR_HOME=nowhere", "PILLAR_PASSPHRASE=", nodeVariable+"=", "GORACE=atexit_sleep_ms=0")
 	cmd.Stdout, cmd.Stderr = &out, &errOut
 	if err = cmd.Run(); redirected {
 		f.write(target, out.Bytes())

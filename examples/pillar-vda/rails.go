@@ -16,18 +16,18 @@ import (
 	"github.com/pillar-go/pillar/escrow/zilligon"
 )
 
-// rpcVariable keeps a URL that holds an API key off the command line.
-const rpcVariable = "PILLAR_EVM_RPC"
+// nodeVariable keeps a URL that holds an API key off the command line.
+const nodeVariable = "PILLAR_EVM_NODE"
 
 // rails holds the flags that say where transfers are looked up.
 type rails struct {
-	rpc, allowlist, ledger string
-	opened                 io.Closer
+	node, allowlist, ledger string
+	opened                  io.Closer
 }
 
 func railFlags(cmd *cobra.Command) *rails {
 	r := &rails{}
-	cmd.Flags().StringVar(&r.rpc, "rpc", "", "the `URL` of a node of the transfer's chain (default $"+rpcVariable+")")
+	cmd.Flags().StringVar(&r.node, "node", "", "the `URL` of a node of the transfer's chain (default $"+nodeVariable+")")
 	cmd.Flags().StringVar(&r.allowlist, "allowlist", "", "the `file` of allowed chains and assets, as an escrow has it")
 	cmd.Flags().StringVar(&r.ledger, "ledger", "", "the `file` of a credit ledger")
 	return r
@@ -64,12 +64,12 @@ func (r *rails) open(ctx context.Context, network string, handles ...string) ([]
 }
 
 func (r *rails) openChain(chain string) ([]escrow.Observer, error) {
-	if r.rpc == "" && r.allowlist == "" {
+	if r.node == "" && r.allowlist == "" {
 		return nil, nil
 	}
-	config := evm.Config{URL: cmp.Or(r.rpc, os.Getenv(rpcVariable))}
+	config := evm.Config{URL: cmp.Or(r.node, os.Getenv(nodeVariable))}
 	if config.URL == "" || r.allowlist == "" {
-		return nil, errors.New("a chain needs both --rpc and --allowlist")
+		return nil, errors.New("a chain needs both --node and --allowlist")
 	}
 	var err error
 	if config.ChainID, err = strconv.ParseUint(chain, 10, 64); err != nil {
