@@ -97,7 +97,7 @@ func TestAReferenceDoesNotShowItsKey(t *testing.T) {
 	slog.New(slog.NewJSONHandler(&shown, nil)).Info("got", "ref", ref)
 	assert.Contains(t, shown.String(), somewhere.Object)
 	assert.NotContains(t, shown.String(), fmt.Sprintf("%x", []byte(said.DEK)))
-	assert.NotContains(t, shown.String(), strings.Trim(fmt.Sprint([]byte(said.DEK)), "[]"))
+	assert.NotContains(t, shown.String(), strings.Trim(fmt.Sprintf("%d", said.DEK), "[]"))
 }
 
 func FuzzOpenRef(f *testing.F) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,14 @@ import (
 	"github.com/pillar-go/pillar/mailbox"
 	"github.com/pillar-go/pillar/refusal"
 )
+
+// stateReceived follows [mailbox.Sent] once the recipient has acked.
+const stateReceived mailbox.State = "received"
+
+var errNotReceived = &refusal.Error{
+	Code: "not-received",
+	Fix:  "The recipient has not fetched the file yet; it stays on its way, so do not send it again",
+}
 
 type sentFile struct {
 	ID    string        `json:"id"`
@@ -31,8 +40,8 @@ PEER is a UUAID or a name from the address book. A FILE of "-" is stdin. The nam
 of the file is not sent.
 
 The mailbox keeps a copy. Until the recipient has the file, for up to 14 days, a
-running agent of this home, such as pillar listen, uploads it again whenever it is
-about to expire. It also finishes a send that failed with "queued".`,
+running agent of this home, such as pillar recv or send --wait, uploads it again
+whenever it is about to expire. It also finishes a send that failed with "queued".`,
 		Example: `  pillar-blob send bob report.pdf --broker https://blobs.example.org
   tar cz logs | pillar-blob send "$UUAID" - --to-pubkey "$PUBLIC_KEY"`,
 		Args: agentcmd.Args(2, 2),
@@ -41,6 +50,8 @@ about to expire. It also finishes a send that failed with "queued".`,
 	c.config.Options.Blobs.TTL = blob.DefaultTTL
 	cmd.Flags().Var((*cli.Duration)(&c.config.Options.Blobs.TTL), "ttl", "how long the broker keeps the file")
 	key := cmd.Flags().String("key", "", "idempotency `key`: sending again with it sends nothing, and prints the same id")
+	var wait time.Duration
+	cmd.Flags().Var((*cli.Duration)(&wait), "wait", "stay for up to this long, through outages, until the recipient has the file")
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		file, err := openInput(args[1])
@@ -55,6 +66,11 @@ about to expire. It also finishes a send that failed with "queued".`,
 			}
 			id, err := agent.SendFile(ctx, peer, file, mailbox.WithKey(*key))
 			switch {
+			case wait > 0 && (err == nil || errors.Is(err, mailbox.ErrQueued)):
+				if err := awaitReceipt(ctx, agent, id, wait); err != nil {
+					return err
+				}
+				return c.print(sentFile{id, stateReceived}, id)
 			case err == nil:
 				return c.print(sentFile{id, mailbox.Sent}, id)
 			case errors.Is(err, mailbox.ErrQueued):
@@ -64,6 +80,23 @@ about to expire. It also finishes a send that failed with "queued".`,
 		})
 	}
 	return cmd
+}
+
+func awaitReceipt(ctx context.Context, agent *mailbox.Agent, id string, wait time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	var acked bool
+	_, err := agent.Await(ctx, id, mailbox.OnAck(func(*mailbox.Message) {
+		acked = true
+		cancel()
+	}))
+	if acked {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return errNotReceived.WithCause(fmt.Errorf("its id is %s", id))
+	}
+	return err
 }
 
 // openInput refuses a file that is too large before any of it is read.

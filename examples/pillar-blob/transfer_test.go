@@ -177,6 +177,22 @@ func TestASendDuringAnOutageStaysQueued(t *testing.T) {
 	assert.Equal(t, mailbox.KindFile, m.Kind)
 }
 
+func TestSendWaitsUntilTheRecipientHasTheFile(t *testing.T) {
+	w := newWorld(t)
+	w.write("file", []byte("data"))
+	w.fails("not-received: ", "alice", "send", "bob", "file", "--key", "report", "--wait", "1ms")
+
+	send := w.command("alice", "send", "bob", "file", "--key", "report", "--wait", "5m", "--json")
+	var printed bytes.Buffer
+	send.Stdout = &printed
+	require.NoError(t, send.Start())
+	defer func() { _ = send.Process.Kill() }()
+	assert.Equal(t, "data", w.run("bob", "get", "--out", "-"))
+	require.NoError(t, send.Wait())
+	assert.Contains(t, printed.String(), `"state":"received"`)
+	assert.Len(t, w.objects(), 1)
+}
+
 func TestTheBarFollowsOneTransferAndIsCleared(t *testing.T) {
 	var screen strings.Builder
 	bar := newProgressBar(&screen, true)
