@@ -89,6 +89,7 @@ func TestWhatCannotBeFetchedMakesNoRequest(t *testing.T) {
 		_, err = newClient(w, elsewhere).Download(w.Context(), ref, blob.DownloadOptions{})
 		require.ErrorIs(w, err, blob.ErrForeignBroker)
 
+		require.NoError(w, w.server.Close())
 		time.Sleep(blob.DefaultTTL + time.Millisecond)
 		_, err = w.download(ref)
 		require.ErrorIs(w, err, blob.ErrExpired)

@@ -194,7 +194,7 @@ var fetchFaults = []provocation{
 	{code: "not_recipient", status: 403, provoke: func(r *rig) reply { return r.alice.act(protocol.Redeem, r.store()) }},
 	{code: "blob_unavailable", status: 409, provoke: func(r *rig) reply { return r.bob.act(protocol.Redeem, r.upload().Object) }},
 	{code: "blob_not_found", status: 404, provoke: func(r *rig) reply { return r.bob.act(protocol.Redeem, unknownObject) }},
-	{code: "blob_expired", status: 410, provoke: redeemingAfter(func(*rig, string) { pass(day + time.Millisecond) })},
+	{code: "blob_expired", status: 410, provoke: redeemingAfter(func(r *rig, _ string) { r.restartAfter(day + time.Millisecond) })},
 	{code: "redeem_limit_reached", status: 410, numbers: protocol.Numbers{MaxRedeems: 20}, provoke: redeemingAfter(func(r *rig, object string) {
 		for range 20 {
 			r.ok(r.bob.act(protocol.Redeem, object))

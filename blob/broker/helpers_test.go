@@ -64,6 +64,14 @@ func (r *rig) restart() {
 	r.start()
 }
 
+// restartAfter is pass for a long time, whose sweeps would cost seconds.
+func (r *rig) restartAfter(d time.Duration) {
+	require.NoError(r, r.server.Close())
+	time.Sleep(d)
+	r.start()
+	synctest.Wait()
+}
+
 // pass lets fake time go by, and the sweeper finish.
 func pass(d time.Duration) {
 	time.Sleep(d)

@@ -50,8 +50,7 @@ func TestDailyQuotasHoldUnderConcurrencyAndAcrossARestart(t *testing.T) {
 			}
 			assert.Equal(r, map[string]int{"": 5, code: 11}, atOnce(reserve))
 
-			r.restart()
-			pass(day - time.Second)
+			r.restartAfter(day - time.Second)
 			refused := reserve(0)
 			assert.Equal(r, code, refused.code(), "blobs that have long expired still count")
 			assert.EqualValues(r, 1, refused.RetryAfterSeconds)

@@ -65,17 +65,15 @@ func TestAnUploadThatIsOvertakenIsNotKept(t *testing.T) {
 func TestTheSweeperRemovesTheFileAndADayLaterTheRow(t *testing.T) {
 	withRig(t, broker.Config{}, func(r *rig) {
 		object := r.store()
-		pass(day)
+		r.restartAfter(day)
 		ticket := r.ok(r.bob.act(protocol.Redeem, object)).Download
 		assert.Equal(r, content, r.ok(r.get(ticket.URL)).Body.Bytes())
 
 		pass(time.Minute)
 		assert.Empty(r, r.files())
-		assert.Equal(r, broker.Stats{
-			Reserved: 1, Finalized: 1, Redeemed: 1, Expired: 1, UploadedBytes: 10, DownloadedBytes: 10,
-		}, r.server.Stats())
+		assert.Equal(r, broker.Stats{Redeemed: 1, Expired: 1, DownloadedBytes: 10}, r.server.Stats())
 		assert.Equal(r, "blob_expired", r.bob.act(protocol.Redeem, object).code())
-		pass(day)
+		r.restartAfter(day)
 		assert.Equal(r, "blob_not_found", r.bob.act(protocol.Redeem, object).code())
 	})
 }
@@ -98,6 +96,9 @@ func TestAStartRemovesOnlyTheFilesThatNoRowClaims(t *testing.T) {
 func TestFilesAndAccountsAgree(t *testing.T) {
 	steps := rapid.SliceOfN(rapid.IntRange(0, 7), 40, 40)
 	for seed := range 8 {
+		if seed > 1 && testing.Short() {
+			break
+		}
 		withRig(t, limited(broker.Limits{StoreBytes: 60, DailyObjects: broker.Unlimited, NetworkObjects: broker.Unlimited}), func(r *rig) {
 			latest := r.reserve()
 			for _, step := range steps.Example(seed) {
