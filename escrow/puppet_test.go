@@ -17,7 +17,7 @@ import (
 	"github.com/pillar-go/pillar/mailbox"
 )
 
-// This file plays sellers and buyers by hand, from the formats in docs/escrow.md.
+// This file plays sellers and buyers by hand, from the formats in docs/escrow-formats.md.
 
 type document struct {
 	Version string `json:"version"`
