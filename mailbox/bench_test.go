@@ -4,8 +4,10 @@ package mailbox_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"runtime/metrics"
 	"slices"
@@ -51,8 +53,25 @@ func BenchmarkAsk(b *testing.B) {
 			}
 			slices.Sort(times)
 			b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
+			b.ReportMetric(syncTime(b).Seconds()*1000, "fsync-ms")
 		})
 	}
+}
+
+// syncTime is the disk's median time for one commit. An ask waits for six in a row.
+func syncTime(b *testing.B) time.Duration {
+	file, err := os.Create(filepath.Join(b.TempDir(), "probe"))
+	require.NoError(b, err)
+	defer file.Close()
+	times := make([]time.Duration, 101)
+	for i := range times {
+		start := time.Now()
+		_, err := file.Write(make([]byte, 32<<10))
+		require.NoError(b, errors.Join(err, file.Sync()))
+		times[i] = time.Since(start)
+	}
+	slices.Sort(times)
+	return times[len(times)/2]
 }
 
 // BenchmarkDrain has a handler work off b.N messages of 256 bytes that wait at a

@@ -5,6 +5,10 @@
 // a peer with [Agent.Send] or [Agent.Ask]. To serve, register handlers with
 // [Agent.Handle] and call [Agent.Run]. Test with package mailboxtest.
 //
+// A program without handlers reads its mail with [Agent.Fetch] and [Agent.Messages].
+// [Agent.Receive], [Agent.HasReceived] and [Agent.UseTransport] are for transports
+// other than carriers, and [Home] is for tools that set a folder up.
+//
 // Mail is on disk before it is sent and before it is handled, in a [Mailbox]: a
 // chain-hashed ledger without plaintext that several processes may share. To
 // keep the parts elsewhere than in one folder, put them together with [NewAgent].
