@@ -146,7 +146,10 @@ func loadInstalled[T any](path string, load func(string) (*T, error)) (*T, error
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return document, badFile(path, err)
+	if err != nil {
+		return nil, ErrBadFile.WithCause(err) // It names the file.
+	}
+	return document, nil
 }
 
 // InstallGrant has the home's agents present grant within a minute, in place of
