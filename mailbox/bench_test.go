@@ -162,7 +162,8 @@ func BenchmarkInbox(b *testing.B) {
 			require.NoError(b, bob.Close())
 
 			for b.Loop() {
-				agent, err := mailbox.OpenHome(dir, mailbox.HomeConfig{})
+				// Unlocking the keychain would take most of the time, and hide the rest.
+				agent, err := mailbox.OpenHome(dir, mailbox.HomeConfig{Identity: bob.Identity()})
 				require.NoError(b, err)
 				_, err = agent.Fetch(b.Context())
 				require.NoError(b, err)
