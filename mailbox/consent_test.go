@@ -156,7 +156,7 @@ func TestForgeriesAreQuarantinedAndShadowNothing(t *testing.T) {
 			genuine.Bytes(),
 			genuine.Bytes(),
 		}
-		lying := net.Carrier.Network().Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		lying := net.Carrier.Network().Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			var page []string
 			for i, row := range rows {
 				page = append(page, fmt.Sprintf(`{"seq":%d,"envelope":%s}`, i+1, row))

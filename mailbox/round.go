@@ -46,7 +46,10 @@ func (r *round) run(ctx context.Context, changed <-chan struct{}) {
 	jobs := r.agent.scheduleCopies(ctx, r.url)
 	defer func() { r.seen, r.long = jobs.scanned, jobs.long }()
 	for {
-		for r.err == nil && r.flying < r.window && r.startNext(ctx, jobs) {
+		for r.err == nil && r.flying < r.window {
+			if !r.startNext(ctx, jobs) {
+				break
+			}
 		}
 		if r.unfinished == 0 {
 			return

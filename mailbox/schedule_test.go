@@ -7,6 +7,17 @@ import (
 	"pgregory.net/rapid"
 )
 
+func scheduleOf(table []job) *schedule {
+	return newSchedule(func(s span) (rows []job, last int64, err error) {
+		for _, j := range table[s.after:min(s.upTo, int64(len(table)))] {
+			if (s.line == "" || s.line == j.line) && len(rows) < pageSize {
+				rows = append(rows, j)
+			}
+		}
+		return rows, pageEnd(rows), nil
+	})
+}
+
 // Lines are made long enough to overflow what a schedule keeps in memory.
 func TestScheduleRunsEachJobOnceAndEachLineInOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -17,14 +28,7 @@ func TestScheduleRunsEachJobOnceAndEachLineInOrder(t *testing.T) {
 				table = append(table, job{position: int64(len(table) + 1), line: name})
 			}
 		}
-		s := newSchedule(func(s span) (rows []job, last int64, err error) {
-			for _, j := range table[s.after:min(s.upTo, int64(len(table)))] {
-				if (s.line == "" || s.line == j.line) && len(rows) < pageSize {
-					rows = append(rows, j)
-				}
-			}
-			return rows, pageEnd(rows), nil
-		})
+		s := scheduleOf(table)
 
 		workers := rapid.IntRange(1, 4).Draw(t, "workers")
 		var running []job
