@@ -2,7 +2,9 @@ package mailbox
 
 import (
 	"context"
+	"time"
 
+	"github.com/pillar-go/pillar/internal/retry"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 	"github.com/pillar-go/pillar/keychain"
 )
@@ -40,4 +42,11 @@ func (a *Agent) Passes(ctx context.Context, sender keychain.UUAID, policy Policy
 		return readStanding(tx, author{sender: sender, signer: sender})
 	})
 	return err == nil && policy.gate(s, a.book.Contains(sender)) == "", err
+}
+
+// Pause sleeps for d, or until ctx ends and then returns its error. A handler that
+// passes its own ctx gives up its place meanwhile, as it does in [Agent.Ask].
+func Pause(ctx context.Context, d time.Duration) error {
+	defer yieldPlace(ctx)()
+	return retry.Sleep(ctx, d)
 }

@@ -55,7 +55,7 @@ Strangers get the ack and --reply-text.`,
 	flags.Var((*cli.Duration)(&o.agent.PruneAfter), "prune-after", "age at which finished mail loses its body (default never)")
 	flags.Var((*cli.Duration)(&o.grace), "grace", "how long running hooks may finish after SIGTERM")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		o.config.Logger = cli.Logger(cmd)
+		o.config.Logger, o.config.Workers = cli.Logger(cmd), o.agent.Workers
 		if err := o.check(); err != nil {
 			return err
 		}

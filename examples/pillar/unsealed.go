@@ -17,6 +17,6 @@ func (a *app) inUnsealedMailbox(run func(ctx context.Context, box *mailbox.Mailb
 		if err != nil {
 			return a.inMailbox(run)(cmd, args)
 		}
-		return errors.Join(run(cmd.Context(), agent.Mailbox(), args), agent.Close())
+		return mailbox.Explain(errors.Join(run(cmd.Context(), agent.Mailbox(), args), agent.Close()))
 	}
 }

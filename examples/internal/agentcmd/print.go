@@ -62,6 +62,9 @@ func WriteText(w io.Writer, m *mailbox.Message, names Names, outbound bool) erro
 			text = strings.TrimSpace(fmt.Sprintf("[%s] %s", g.Op, text))
 		}
 	}
+	if m.Kind == mailbox.KindFile {
+		text += fmt.Sprintf("\n[a file; save it with pillar-blob get %d]", m.Seq)
+	}
 	if m.Failure != nil {
 		text = m.Failure.Error()
 	}

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
@@ -23,6 +24,9 @@ import (
 
 // ExitRetry is the exit status by which a hook asks to be run again later.
 const ExitRetry = 75
+
+// maxWaiting bounds the requests that wait in memory for their sender's turn.
+const maxWaiting = 500
 
 // Config configures [Attach].
 type Config struct {
@@ -36,6 +40,8 @@ type Config struct {
 	Policy mailbox.Policy
 	// Cap is how many requests of one key are answered in a minute. Default all.
 	Cap int
+	// Workers is how many hooks run at once. Default 1.
+	Workers int
 	// Home is what the hook finds in PILLAR_HOME.
 	Home string
 	// Logger is told of each request, and of the hook's stderr. Default silent.
@@ -46,6 +52,9 @@ type responder struct {
 	Config
 	agent    *mailbox.Agent
 	answered *ratelimit.Window
+	waiting  atomic.Int32
+	// running bounds the hooks, since a request that has waited goes on in a full pool.
+	running chan struct{}
 }
 
 // Attach has agent answer requests whenever it runs. Mail of any other kind stays
@@ -54,7 +63,7 @@ func Attach(agent *mailbox.Agent, config Config) {
 	config.Policy = cmp.Or(config.Policy, mailbox.PolicyDirectory)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Cap = cmp.Or(config.Cap, -1)
-	r := &responder{Config: config, agent: agent, answered: ratelimit.New(time.Minute)}
+	r := &responder{Config: config, agent: agent, answered: ratelimit.New(time.Minute), running: make(chan struct{}, max(config.Workers, 1))}
 	agent.Handle(mailbox.AnyRequest, r.handle)
 }
 
@@ -63,9 +72,13 @@ func (r *responder) handle(ctx context.Context, m *mailbox.Message) error {
 	if err != nil {
 		return err
 	}
-	if m.Attempt == 1 {
-		if wait, ok := r.answered.Take(m.From.UUAID.LocalID(), r.Cap); !ok {
-			return r.turnAway(m, trusted, wait)
+	if wait, ok := r.takeTurn(m); !ok {
+		r.Logger.Warn("over the reply cap", "request", m, "entry", m.Seq, "waits", trusted)
+		if !trusted {
+			return nil // Even a refusal would spend the agent's own budget at its carriers.
+		}
+		if err := r.awaitTurn(ctx, m, wait); err != nil {
+			return err
 		}
 	}
 	var answer any = mailbox.Text(r.Text)
@@ -82,18 +95,36 @@ func (r *responder) handle(ctx context.Context, m *mailbox.Message) error {
 	return nil
 }
 
-// turnAway tells only a trusted sender why: any answer spends the agent's own
-// budget at its carriers.
-func (r *responder) turnAway(m *mailbox.Message, trusted bool, wait time.Duration) error {
-	r.Logger.Warn("over the reply cap", "request", m, "entry", m.Seq)
-	if !trusted {
-		return nil
+// awaitTurn holds a request that is over the cap back, so that a backlog or a replay
+// loses none.
+func (r *responder) awaitTurn(ctx context.Context, m *mailbox.Message, wait time.Duration) error {
+	defer r.waiting.Add(-1)
+	if r.waiting.Add(1) > maxWaiting {
+		return mailbox.Reject(refusal.ErrRateLimited.Code,
+			fmt.Sprintf("This responder answers %d requests a minute for each sender; ask again later", r.Cap))
 	}
-	return mailbox.Reject(refusal.ErrRateLimited.Code,
-		fmt.Sprintf("This responder answers %d requests a minute for each sender; ask again in %s", r.Cap, (wait+time.Second).Truncate(time.Second)))
+	for ok := false; !ok; wait, ok = r.takeTurn(m) {
+		if err := mailbox.Pause(ctx, wait); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *responder) takeTurn(m *mailbox.Message) (wait time.Duration, ok bool) {
+	if m.Attempt > 1 {
+		return 0, true
+	}
+	return r.answered.Take(m.From.UUAID.LocalID(), r.Cap)
 }
 
 func (r *responder) runHook(ctx context.Context, m *mailbox.Message) (answer any, err error) {
+	select {
+	case r.running <- struct{}{}:
+		defer func() { <-r.running }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	var request bytes.Buffer
 	if err := agentcmd.WriteJSON(&request, m); err != nil {
 		return nil, mailbox.Permanent(err)
@@ -101,7 +132,6 @@ func (r *responder) runHook(ctx context.Context, m *mailbox.Message) (answer any
 	output, err := r.Hook.Run(ctx, request.Bytes(), map[string]string{
 		"PILLAR_HOME": r.Home, "PILLAR_UUAID": m.To.String(), "PILLAR_FROM": m.From.String(), "PILLAR_ID": m.ID, "PILLAR_KIND": m.Kind,
 	})
-	// This stays out of the error, which the mailbox stores unencrypted.
 	if output.Stderr != "" {
 		r.Logger.Info("the hook wrote to stderr", "request", m, "stderr", output.Stderr)
 	}

@@ -43,9 +43,33 @@ func TestTheCapHoldsForEachSenderForAMinute(t *testing.T) {
 			return refusal.Code(err)
 		}
 		require.Equal(t, []string{"", "", "no-reply"}, []string{ask(stranger), ask(stranger), ask(stranger)})
-		require.Equal(t, []string{"", "", "request-failed:rate-limited"}, []string{ask(friend), ask(friend), ask(friend)})
+		require.Equal(t, []string{"", "", "no-reply"}, []string{ask(friend), ask(friend), ask(friend)})
 		time.Sleep(time.Minute)
+		require.Len(t, network.Carrier.Held(stranger.Peer().UUAID), 3+2, "acks and replies")
+		require.Len(t, network.Carrier.Held(friend.Peer().UUAID), 3+3, "a friend's request has only waited")
 		require.Equal(t, []string{"", ""}, []string{ask(friend), ask(stranger)})
+	})
+}
+
+func TestAFloodWaitsUpToALimitAndHoldsUpNoOne(t *testing.T) {
+	if testing.Short() {
+		t.Skip("sends a thousand envelopes")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		network := mailboxtest.New(t)
+		bob, flooder, other := network.Agent(), network.Agent(), network.Agent()
+		responder.Attach(bob, responder.Config{Policy: mailbox.PolicyOpen, Cap: 1})
+		for range 1 + 500 {
+			_, err := flooder.Request(t.Context(), bob.Peer(), mailbox.Text("hi"))
+			require.NoError(t, err)
+		}
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		_, err := flooder.Ask(ctx, bob.Peer(), mailbox.Text("hi"))
+		require.Equal(t, "request-failed:rate-limited", refusal.Code(err))
+		_, err = other.Ask(ctx, bob.Peer(), mailbox.Text("hi"))
+		require.NoError(t, err)
 	})
 }
 
