@@ -135,7 +135,7 @@ A running agent takes them up at once. Without one, pillar inbox sends the outbo
   pillar mailbox replay --all`,
 	}
 	all := cmd.Flags().Bool("all", false, "every dead letter, in place of MAIL")
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
+	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if *all == (len(args) > 0) {
 			return errors.New("name the mail to replay, or else give --all")
 		}
