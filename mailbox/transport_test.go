@@ -17,6 +17,7 @@ import (
 	"github.com/pillar-go/pillar/envelope"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/mailbox"
+	"github.com/pillar-go/pillar/mailbox/mailboxtest"
 	"github.com/pillar-go/pillar/refusal"
 )
 
@@ -62,7 +63,7 @@ func (w *wire) takes(d time.Duration) {
 }
 
 // agent starts one, without a carrier if c is nil.
-func (w *wire) agent(c *carriertest.Carrier) *mailbox.Agent {
+func (w *wire) agent(c *carriertest.Carrier, options ...mailboxtest.Option) *mailbox.Agent {
 	id, err := keychain.Generate()
 	require.NoError(w.t, err)
 	box, err := mailbox.Open(mailbox.InMemory)
@@ -72,11 +73,14 @@ func (w *wire) agent(c *carriertest.Carrier) *mailbox.Agent {
 	if c != nil {
 		config.Client = c.Client(id)
 	}
+	for _, option := range options {
+		option(&config)
+	}
 	agent, err := mailbox.NewAgent(config)
 	require.NoError(w.t, err)
 	w.t.Cleanup(func() { agent.Close() })
 	require.NoError(w.t, agent.UseTransport(w))
-	w.agents[id.UUAID()] = agent
+	w.agents[agent.Peer().UUAID] = agent
 	run(w.t, agent)
 	return agent
 }
@@ -215,5 +219,23 @@ func TestARecipientsRefusalIsFinalOnlyWithoutCarriers(t *testing.T) {
 		require.Equal(t, "body-too-large", refusal.Code(err))
 		send(t, carol, bob, "by carrier")
 		require.Equal(t, []string{"by carrier"}, got.texts())
+	})
+}
+
+func TestTransportCarriesABlobsReference(t *testing.T) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+		net.AddBroker()
+		w := &wire{t: t, agents: map[keychain.UUAID]*mailbox.Agent{}}
+		withBroker := func(config *mailbox.AgentConfig) {
+			var lender *mailbox.AgentConfig
+			net.Agent(func(c *mailbox.AgentConfig) { lender = c })
+			config.Identity, config.Blobs = lender.Identity, lender.Blobs
+		}
+		alice, bob := w.agent(nil, withBroker), w.agent(nil, withBroker)
+		got := record(bob, mailbox.KindMessage)
+		large, began := strings.Repeat("x", 300_000), time.Now()
+		send(t, alice, bob, large)
+		require.Equal(t, []string{large}, got.texts())
+		require.Zero(t, time.Since(began))
 	})
 }
