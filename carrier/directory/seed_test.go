@@ -77,6 +77,9 @@ func sendUntilRefused(t *testing.T, c *carriertest.Carrier, from *keychain.Ident
 }
 
 func TestASeedClimbsFromProbationToAnchorAndIsUnlistedWhenDark(t *testing.T) {
+	if testing.Short() {
+		t.Skip("44 days of probes are not short")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		const interval = 40 * time.Minute
 		m := newMesh(t, func(config *directory.ServerConfig) { config.ProbeInterval = interval }).run()
