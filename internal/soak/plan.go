@@ -2,8 +2,8 @@
 // harms them by a seeded [Plan], and judges what the agents did with a [Tally].
 //
 //	source .ci/postgres.sh
-//	go test ./internal/soak -v                                # some seconds
-//	go test ./internal/soak -v -timeout 30m -soak 10m -seed 7 # by hand
+//	go test ./internal/soak -v
+//	go test ./internal/soak -v -timeout 30m -soak 10m -seed 7 -rate 100
 //
 // The seed fixes the faults and their timing, but not how the processes interleave.
 package soak

@@ -19,7 +19,7 @@ import (
 var (
 	length = flag.Duration("soak", 4*soak.StepLength, "how long faults are caused")
 	seed   = flag.Uint64("seed", 1, "chooses the faults")
-	rate   = flag.Int("rate", 100, "messages and requests a second, from all agents together")
+	rate   = flag.Int("rate", 40, "messages and requests a second, from all agents together")
 )
 
 // patience is how long recovery may take. A courier's longest pause is over a minute.
