@@ -78,7 +78,7 @@ func TestContentThatCannotTravelIsRefused(t *testing.T) {
 }
 
 func TestEmptyContentIsSold(t *testing.T) {
-	onLedger(t, func(t *testing.T, w *world) {
+	onLedger(t, func(_ *testing.T, w *world) {
 		w.start()
 		listing := w.listing()
 		listing.Content = nil
