@@ -112,9 +112,9 @@ func (s *Store) Salt() []byte { return s.salt }
 func (s *Store) Status(ctx context.Context) (status carrier.StoreStatus, err error) {
 	if s.failed.Load() {
 		// A balancer sends no mail to an unhealthy carrier, so try a write here.
-		err := s.write(ctx, func(_ *sqlitedb.Tx, sums *totals) error {
+		err := s.write(ctx, func(tx *sqlitedb.Tx, sums *totals) error {
 			sums.lastSeq++
-			return nil
+			return tx.TryRoom(1 << 20)
 		})
 		if err != nil {
 			return status, err

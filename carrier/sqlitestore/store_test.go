@@ -175,6 +175,8 @@ func TestAFullDiskIsRefusedAndHeals(t *testing.T) {
 	_, err = add(store, inbox, "large", 1<<20)
 	assert.ErrorIs(t, err, refusal.ErrCarrierFull)
 	assert.ErrorContains(t, err, "disk is full")
+	_, err = store.Status(t.Context())
+	assert.ErrorIs(t, err, refusal.ErrCarrierFull)
 
 	limit(1000)
 	large, err := add(store, inbox, "large", 1<<20)

@@ -22,6 +22,8 @@ type section struct {
 }
 
 var sections = []section{
+	{"wire", (*bench).wire},
+	{"blob", (*bench).blob},
 	{"sends", (*bench).sends},
 	{"clients", (*bench).clients},
 	{"variants", (*bench).variants},
@@ -30,6 +32,8 @@ var sections = []section{
 	{"latency", (*bench).latency},
 	{"idle", (*bench).idle},
 	{"drain", (*bench).drain},
+	{"agent", (*bench).agent},
+	{"start-up", (*bench).startUp},
 }
 
 // bench is one run of the command.

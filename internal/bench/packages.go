@@ -79,3 +79,32 @@ func (b *bench) wire() {
 		target{"open, delegated", "Open/delegated", unitsEach, 2.6, 5.8},
 	)
 }
+
+func (b *bench) blob() {
+	goBench("blob", "10MiB$", (b.span / 3).String(), b.rounds).print(
+		target{"blob 10 MiB, encrypt and hash", "EncryptAndHash10MiB", unitsEach, 220, 247},
+		target{"blob 10 MiB, check and decrypt", "CheckAndDecrypt10MiB", unitsEach, 220, 728},
+	)
+	goBench("examples/pillar-blob", ".", "1x", 1).print(
+		target{"a 50 MiB file, the sender's peak", "Transfer50MiB", "sender-MiB", 120, 0},
+		target{"a 50 MiB file, the receiver's peak", "Transfer50MiB", "receiver-MiB", 120, 0},
+		target{"20 such uploads at once, the broker's peak", "TwentyUploadsAtOnce", "broker-MiB", 64, 0},
+	)
+}
+
+func (b *bench) agent() {
+	goBench("mailbox", "^BenchmarkAsk$", "300x", b.rounds).print(
+		target{"ask and reply", "Ask/bytes=256/run=true", "median-ms", 10, 0},
+		target{"ask and reply, the asker not in Run", "Ask/bytes=256/run=false", "median-ms", 10, 0},
+		target{"ask and reply, 200 KiB each way", "Ask/bytes=204800/run=true", "median-ms", 0, 0},
+	)
+	goBench("mailbox", "^BenchmarkDrain$", "100000x", 1).print(
+		target{"a backlog of 100,000 from one sender", "Drain/senders=1", "cpu-units/op", 6, 0},
+		target{"", "Drain/senders=1", "peak-heap-MiB", 0, 0},
+		target{"a backlog of 100,000 from 100 senders", "Drain/senders=100", "cpu-units/op", 6, 0},
+		target{"", "Drain/senders=100", "peak-heap-MiB", 0, 0},
+	)
+	inbox := goBench("mailbox", "^BenchmarkInbox$", "200x", 1)
+	small, large := inbox.median("Inbox/entries=100", "sec/op"), inbox.median("Inbox/entries=1000000", "sec/op")
+	row("open a home, fetch and list the unread", "%.2f ms with 100 entries, %.2f× that with a million", small*1000, large/small)
+}
