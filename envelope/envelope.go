@@ -14,13 +14,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/pillar-go/pillar/delegation"
-	"github.com/pillar-go/pillar/e2e"
 	"github.com/pillar-go/pillar/internal/signed"
 	"github.com/pillar-go/pillar/keychain"
-	"github.com/pillar-go/pillar/refusal"
 )
 
 const (
@@ -85,11 +81,12 @@ func (e *Envelope) Size() int { return len(e.raw) }
 // SHA returns, in hex, the SHA-256 of the whole envelope's canonical form. A
 // relay can change it by touching what is not signed, so it is no identity.
 func (e *Envelope) SHA() string {
-	canonical := e.raw
-	if e.doc != nil {
-		canonical, _ = e.doc.Canonical() // Open refuses what has none.
+	var sum [32]byte
+	if e.doc == nil {
+		sum = sha256.Sum256(e.raw)
+	} else {
+		sum = e.hashCanonical()
 	}
-	sum := sha256.Sum256(canonical)
 	return hex.EncodeToString(sum[:])
 }
 
@@ -99,62 +96,12 @@ func (e *Envelope) Digest() [32]byte {
 	if e.doc == nil {
 		return sha256.Sum256(slices.Concat(e.raw[:e.signedEnd], []byte(closing)))
 	}
-	message, _ := e.doc.Canonical(signatureMember) // Open refuses what has none.
-	return sha256.Sum256(message)
+	return e.hashCanonical(signatureMember)
 }
 
-// Decrypt returns the payload, one JSON value, exactly as the sender wrote it.
-// The identity's whole UUAID has to be the recipient.
-func (e *Envelope) Decrypt(id *keychain.Identity) ([]byte, error) {
-	box, err := e.boxFor(id.UUAID())
-	if err != nil {
-		return nil, err
-	}
-	return jsonOnly(e2e.Decrypt(id, box, e.id))
-}
-
-// DiscloseKey returns the key to this envelope's payload. The recipient hands it
-// over to show a third party what the sender signed, and keeps its own secret.
-//
-// Read the payload first: a sender can sign a ciphertext that another wrote, in the
-// hope of being shown it.
-func (e *Envelope) DiscloseKey(id *keychain.Identity) ([32]byte, error) {
-	box, err := e.boxFor(id.UUAID())
-	if err != nil {
-		return [32]byte{}, err
-	}
-	return e2e.DiscloseKey(id, box, e.id)
-}
-
-// DecryptWithKey is [Envelope.Decrypt] for one who was given the result of
-// [Envelope.DiscloseKey].
-func (e *Envelope) DecryptWithKey(key [32]byte) ([]byte, error) {
-	box, err := e.boxFor(e.recipient)
-	if err != nil {
-		return nil, err
-	}
-	return jsonOnly(e2e.DecryptWithKey(key, box, e.id))
-}
-
-func (e *Envelope) boxFor(reader keychain.UUAID) (e2e.Box, error) {
-	if reader != e.recipient {
-		return e2e.Box{}, refusal.ErrWrongRecipient
-	}
-	ciphertext, err := hex.AppendDecode(nil, e.ciphertextHex)
-	if err != nil {
-		return e2e.Box{}, refusal.ErrDecryptFailed.WithCause(err)
-	}
-	return e2e.Box{EphemeralKey: e.ephemeralKey, IV: e.iv, Ciphertext: ciphertext}, nil
-}
-
-func jsonOnly(payload []byte, err error) ([]byte, error) {
-	if err != nil {
-		return nil, err
-	}
-	if !isJSON(payload) {
-		return nil, refusal.ErrBadPayload
-	}
-	return payload, nil
+func (e *Envelope) hashCanonical(without ...string) (sum [32]byte) {
+	_ = e.doc.UseCanonical(func(canonical []byte) { sum = sha256.Sum256(canonical) }, without...) // Open refuses what has none.
+	return sum
 }
 
 // LogValue logs the envelope's addressing, without its ciphertext.
@@ -167,7 +114,3 @@ func (e *Envelope) LogValue() slog.Value {
 	)
 }
 
-// isJSON is as lenient as a Node recipient: payloads are not signed documents.
-func isJSON(payload []byte) bool {
-	return jsontext.Value(payload).IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-}

@@ -131,7 +131,7 @@ type Progress struct {
 
 // Progress looks outbound mail up by its id, in the mailbox alone.
 func (a *Agent) Progress(ctx context.Context, id string) (Progress, error) {
-	return view(ctx, a.box, func(tx *sqlitedb.Tx) (p Progress, err error) {
+	return glance(ctx, a.box, func(tx *sqlitedb.Tx) (p Progress, err error) {
 		if p.Seq, err = tx.Int(`SELECT seq FROM entries WHERE id = ? AND origin = ?`, id, int64(originSent)); p.Seq == 0 {
 			return p, cmp.Or(err, error(ErrNoSuchMail.WithCause(fmt.Errorf("nothing was sent with the id %.80q", id))))
 		}

@@ -131,7 +131,7 @@ func (d *dispatcher) survey(ctx context.Context) error {
 	}
 	var due, newest int64
 	var unacked []unackedRequest
-	err := d.agent.box.db.Read(ctx, func(tx *sqlitedb.Tx) (err error) {
+	err := d.agent.box.db.Glance(ctx, func(tx *sqlitedb.Tx) (err error) {
 		if due, err = tx.Int(`SELECT min(due) FROM queue WHERE due > 0`); err != nil {
 			return err
 		}
@@ -201,7 +201,7 @@ func findHandler(handlers map[string]handler, kind string) (handler, bool) {
 
 func (d *dispatcher) load(ctx context.Context, s span) (jobs []job, last int64, err error) {
 	var rows []job
-	err = d.agent.box.db.Read(ctx, func(tx *sqlitedb.Tx) error {
+	err = d.agent.box.db.Glance(ctx, func(tx *sqlitedb.Tx) error {
 		return tx.Query(`SELECT ticket, sender, kind FROM queue WHERE ticket > ?1 AND ticket <= ?2 AND ?3 IN ('', sender)
 			AND due = 0 AND NOT dead ORDER BY ticket`+limitPage, func(row sqlitedb.Row) error {
 			j, kind := scanJob(row), row.Text(2)

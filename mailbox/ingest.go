@@ -142,7 +142,7 @@ func (a *Agent) screen(ctx context.Context, arrivals []*arrival) (fresh []*arriv
 	if bookErr != nil {
 		a.log.Error("going by the last address book that could be read", "error", bookErr)
 	}
-	return view(ctx, a.box, func(tx *sqlitedb.Tx) ([]*arrival, error) {
+	return glance(ctx, a.box, func(tx *sqlitedb.Tx) ([]*arrival, error) {
 		policy, err := factPolicy.get(tx)
 		if err != nil {
 			return nil, err

@@ -135,6 +135,15 @@ func view[T any](ctx context.Context, b *Mailbox, read func(*sqlitedb.Tx) (T, er
 	return found, err
 }
 
+// glance is view for the few rows that each message's way through the agent reads.
+func glance[T any](ctx context.Context, b *Mailbox, read func(*sqlitedb.Tx) (T, error)) (found T, err error) {
+	err = b.db.Glance(ctx, func(tx *sqlitedb.Tx) error {
+		found, err = read(tx)
+		return err
+	})
+	return found, err
+}
+
 // claim binds a new mailbox to its owner, and refuses anyone else afterwards.
 func (b *Mailbox) claim(ctx context.Context, id keychain.UUAID, skipBacklog bool) error {
 	return b.write(ctx, func(tx *sqlitedb.Tx) error {

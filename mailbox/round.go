@@ -34,7 +34,7 @@ type delivery struct {
 
 func (a *Agent) scheduleCopies(ctx context.Context, url string) *schedule {
 	return newSchedule(func(s span) ([]job, int64, error) {
-		rows, err := view(ctx, a.box, func(tx *sqlitedb.Tx) ([]job, error) {
+		rows, err := glance(ctx, a.box, func(tx *sqlitedb.Tx) ([]job, error) {
 			return collect(tx, `SELECT seq, line FROM copies WHERE carrier = ?1 || '' AND seq > ?2 + 0 AND seq <= ?3 + 0 AND ?4 IN ('', line)
 				ORDER BY seq`+limitPage, scanJob, url, s.after, s.upTo, s.line)
 		})

@@ -202,7 +202,7 @@ func (a *Agent) awaitAcceptance(ctx context.Context, mail *outgoing) error {
 	for mayKick := true; ; {
 		// The couriers are asked first: one that had failed by then has not sent it since.
 		failures := a.failuresOn(mail.line)
-		status, err := view(context.WithoutCancel(ctx), a.box, func(tx *sqlitedb.Tx) (sendStatus, error) {
+		status, err := glance(context.WithoutCancel(ctx), a.box, func(tx *sqlitedb.Tx) (sendStatus, error) {
 			return readSendStatus(tx, mail.seq)
 		})
 		if err != nil {

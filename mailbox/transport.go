@@ -97,7 +97,7 @@ func (a *Agent) failuresOn(line string) []courierFailure {
 // Like loadParcel it returns nil if the copy is no longer due.
 func (a *Agent) loadAfterHeadStart(ctx context.Context, url string, seq int64) (*parcel, error) {
 	load := func() (*parcel, error) {
-		return view(ctx, a.box, func(tx *sqlitedb.Tx) (*parcel, error) { return loadParcel(tx, url, seq) })
+		return glance(ctx, a.box, func(tx *sqlitedb.Tx) (*parcel, error) { return loadParcel(tx, url, seq) })
 	}
 	p, err := load()
 	if a.direct == nil || p == nil || err != nil {

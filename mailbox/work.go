@@ -37,7 +37,7 @@ func (a *Agent) work(ctx context.Context, p *place, handlers map[string]handler)
 	defer p.finish()
 	var tasks []task
 	a.persist(ctx, func() (err error) {
-		tasks, err = view(ctx, a.box, func(tx *sqlitedb.Tx) ([]task, error) { return loadTask(tx, p.job.position) })
+		tasks, err = glance(ctx, a.box, func(tx *sqlitedb.Tx) ([]task, error) { return loadTask(tx, p.job.position) })
 		return err
 	})
 	if len(tasks) == 0 {

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/pillar-go/pillar/internal/scratch"
 	"github.com/pillar-go/pillar/refusal"
 )
 
@@ -31,6 +32,16 @@ func marshal(document any) (*Value, error) {
 // A fraction anywhere in v is [refusal.ErrBadCanonical].
 func (v *Value) Canonical(without ...string) ([]byte, error) {
 	return v.AppendCanonical(make([]byte, 0, len(v.Raw())), without...)
+}
+
+// UseCanonical lends [Value.Canonical] to use, which must not keep it.
+func (v *Value) UseCanonical(use func(canonical []byte), without ...string) (err error) {
+	scratch.With(len(v.Raw()), func(buffer []byte) {
+		if buffer, err = v.AppendCanonical(buffer, without...); err == nil {
+			use(buffer)
+		}
+	})
+	return err
 }
 
 // AppendCanonical is [Value.Canonical] into a buffer of the caller's.

@@ -88,11 +88,11 @@ func (v *Value) Block() (key keychain.PublicKey, signature Signature, ok bool) {
 
 // VerifySignature checks signature over v without the named member.
 func (v *Value) VerifySignature(without string, key keychain.PublicKey, signature Signature) error {
-	message, err := v.Canonical(without)
-	if err != nil {
+	var valid bool
+	if err := v.UseCanonical(func(message []byte) { valid = key.Verify(message, signature[:]) }, without); err != nil {
 		return err
 	}
-	if !key.Verify(message, signature[:]) {
+	if !valid {
 		return refusal.ErrBadSignature
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"os"
-	"sync"
+	"slices"
 	"testing"
 	"time"
 
@@ -38,21 +38,21 @@ func Env(tb testing.TB, name, howToStart string) string {
 }
 
 // Unit returns the time of one crypto/ed25519 verification of 512 bytes, in which
-// the speed targets are stated. It is measured once in each process.
-var Unit = sync.OnceValue(func() time.Duration {
+// the speed targets are stated. Each call measures it anew, for a fifth of a second,
+// because a shared machine's speed drifts.
+func Unit() time.Duration {
 	private := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	public, message := ed25519.PublicKey(private[ed25519.SeedSize:]), make([]byte, 512)
 
-	// The time depends on the signature's bits, so take a mean over many. The
-	// best round is the one that nothing disturbed.
-	const rounds, perRound = 40, 100
+	// The time depends on the signature's bits, so a round is a mean over many.
+	const perRound = 100
 	signatures := make([][]byte, perRound)
 	for i := range signatures {
 		message[0] = byte(i)
 		signatures[i] = ed25519.Sign(private, message)
 	}
-	best := time.Hour
-	for range rounds {
+	rounds := make([]time.Duration, 40)
+	for round := range rounds {
 		start := time.Now()
 		for i, signature := range signatures {
 			message[0] = byte(i)
@@ -60,14 +60,16 @@ var Unit = sync.OnceValue(func() time.Duration {
 				panic("testkit: a good signature did not verify")
 			}
 		}
-		best = min(best, time.Since(start)/perRound)
+		rounds[round] = time.Since(start) / perRound
 	}
-	return best
-})
+	slices.Sort(rounds)
+	return rounds[len(rounds)/2]
+}
 
 // ReportUnits adds the time of one iteration, in [Unit]s, to a finished
 // benchmark.
 func ReportUnits(b *testing.B) {
 	b.Helper()
+	b.StopTimer()
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(Unit()), "units/op")
 }
