@@ -17,7 +17,7 @@ import (
 // [*NoReplyError], which says whether the request was acked.
 //
 // A handler that passes its own ctx gives up its place for as long as it waits.
-func (a *Agent) Ask(ctx context.Context, to keychain.Peer, payload any, options ...Option) (*Message, error) {
+func (a *Agent) Ask(ctx context.Context, to keychain.Peer, payload any, options ...SendOption) (*Message, error) {
 	o := applyOptions(KindRequest, options)
 	if err := a.checkRequest(o); err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func (a *Agent) Ask(ctx context.Context, to keychain.Peer, payload any, options 
 
 // Request is the first half of [Agent.Ask]. It returns as [Agent.Send] does, with
 // the id that [Agent.Await] takes.
-func (a *Agent) Request(ctx context.Context, to keychain.Peer, payload any, options ...Option) (id string, err error) {
+func (a *Agent) Request(ctx context.Context, to keychain.Peer, payload any, options ...SendOption) (id string, err error) {
 	o := applyOptions(KindRequest, options)
 	if err := a.checkRequest(o); err != nil {
 		return "", err
@@ -60,7 +60,7 @@ func (a *Agent) courierFailuresIfAllDown() []courierFailure {
 
 // Await is the second half of [Agent.Ask]. It can be called any number of times,
 // by any process and after a restart. Of the options it heeds [OnAck].
-func (a *Agent) Await(ctx context.Context, id string, options ...Option) (*Message, error) {
+func (a *Agent) Await(ctx context.Context, id string, options ...SendOption) (*Message, error) {
 	onAck := applyOptions("", options).onAck
 	changed, stop := a.box.signals.Watch(topicMail(id))
 	defer stop()

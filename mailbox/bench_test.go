@@ -80,8 +80,9 @@ func BenchmarkDrain(b *testing.B) {
 	for _, senders := range []int{1, 100} {
 		b.Run("senders="+strconv.Itoa(senders), func(b *testing.B) {
 			home, carrierDir := b.TempDir(), b.TempDir()
-			id, _, err := mailbox.Home(home).Init("")
+			setup, err := mailbox.Home(home).SetUp(b.Context(), mailbox.SetupConfig{})
 			require.NoError(b, err)
+			id := setup.Identity
 			fillCarrier(b, carrierDir, id.Peer(), senders)
 			bob := openOn(b, home, startCarrier(b, carrierDir).url)
 

@@ -28,7 +28,7 @@ const notStuckAtBroker = `seq NOT IN (SELECT seq FROM transfers WHERE outbound =
 //
 // The mailbox keeps a copy. Until the recipient acks, for up to 14 days, a running
 // agent uploads it again whenever the blob is about to expire.
-func (a *Agent) SendFile(ctx context.Context, to keychain.Peer, file io.Reader, options ...Option) (id string, err error) {
+func (a *Agent) SendFile(ctx context.Context, to keychain.Peer, file io.Reader, options ...SendOption) (id string, err error) {
 	o := applyOptions(KindFile, options)
 	if o.kind != KindFile {
 		return "", fmt.Errorf("mailbox: a file has the kind %q", KindFile)

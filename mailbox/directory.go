@@ -182,7 +182,7 @@ func (h Home) apply(l listed, changes DirectoryChanges, source string, listing *
 			return err
 		}
 	}
-	err := h.UpdateSettings(func(s *Settings) {
+	err := h.updateSettings(func(s *Settings) {
 		urls := append(without(urlsOf(s.Carriers), changes.RemovedCarriers), changes.AddedCarriers...)
 		rungs := listing.Rungs(urls)
 		s.Directory, s.Carriers = source, nil

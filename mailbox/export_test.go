@@ -13,3 +13,6 @@ func (b *Mailbox) Exec(statements ...string) error {
 
 // PageSize is how many rows are read at a time.
 const PageSize = pageSize
+
+// UpdateSettings changes settings.json as no public call does.
+func (h Home) UpdateSettings(change func(*Settings)) error { return h.updateSettings(change) }

@@ -18,8 +18,6 @@ type Fetched struct {
 	// Quarantined counts the mail that was put in quarantine, and Dropped that for
 	// which it had no room.
 	Quarantined, Dropped int
-	// After is where the ledger ended before, for [Query.After].
-	After int64
 	// Failures has the error of each carrier that could not be read to its end.
 	Failures map[string]error
 }
@@ -161,12 +159,7 @@ func (a *Agent) newReading(ctx context.Context) (*reading, carrier.PollConfig, e
 		Cursors: map[string]carrier.Cursor{},
 		Report:  func(url string, err error) { r.report(ctx, url, err) },
 	}
-	err := a.box.db.Read(ctx, func(tx *sqlitedb.Tx) error {
-		head, err := readHead(tx)
-		if err != nil {
-			return err
-		}
-		r.total.After = head.Seq
+	err := a.box.db.Read(ctx, func(tx *sqlitedb.Tx) (err error) {
 		if r.backlog, err = factBacklog.get(tx); err != nil {
 			return err
 		}

@@ -107,7 +107,7 @@ func FuzzSettings(f *testing.F) {
 			requireOneLineAbout(t, err, fileSettings)
 			return
 		}
-		require.NoError(t, home.UpdateSettings(func(*Settings) {}))
+		require.NoError(t, home.updateSettings(func(*Settings) {}))
 		after, err := home.Settings()
 		require.NoError(t, err)
 		require.Equal(t, before, after)

@@ -40,7 +40,7 @@ func (a *Agent) CreateGroup(ctx context.Context, name string, members ...keychai
 // All copies enter the outbox together. The error is that of a copy which was
 // refused or whose recipient's key is unknown, or else [ErrQueued]; if there is an
 // id, the other copies are on their way.
-func (a *Agent) SendGroup(ctx context.Context, groupID string, payload any, options ...Option) (messageID string, err error) {
+func (a *Agent) SendGroup(ctx context.Context, groupID string, payload any, options ...SendOption) (messageID string, err error) {
 	group, err := a.ownGroup(ctx, groupID)
 	if err != nil {
 		return "", err
@@ -109,7 +109,7 @@ type groupMail struct {
 	op        GroupOp
 	newcomers []keychain.Peer
 	payload   any
-	options   []Option
+	options   []SendOption
 }
 
 func (a *Agent) tellGroup(ctx context.Context, mail groupMail) (messageID string, err error) {

@@ -235,7 +235,7 @@ func TestRunsOnOneHomeTakeTurnsAndOthersLoseNothing(t *testing.T) {
 		fetched, err := command.Fetch(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, 1, fetched.New)
-		require.NoError(t, command.Mailbox().MarkRead(t.Context(), fetched.After+1))
+		require.NoError(t, command.Mailbox().MarkRead(t.Context(), only(t, command, mailbox.Pending).Seq))
 
 		first.Handle("request", echo)
 		waiting := record(second, "request")

@@ -78,7 +78,7 @@ func run(tb testing.TB, agent *mailbox.Agent) (stop func()) {
 	return stop
 }
 
-func send(t *testing.T, from, to *mailbox.Agent, text string, options ...mailbox.Option) (id string) {
+func send(t *testing.T, from, to *mailbox.Agent, text string, options ...mailbox.SendOption) (id string) {
 	t.Helper()
 	id, err := from.Send(t.Context(), to.Peer(), mailbox.Text(text), options...)
 	require.NoError(t, err)

@@ -41,9 +41,9 @@ func (h Home) create() error {
 	return os.MkdirAll(string(h), 0o700)
 }
 
-// Init returns the home's identity, and mints one only if the home has never had
-// any. A keychain.json that upstream's Node package wrote is adopted as it is.
-func (h Home) Init(passphrase string) (id *keychain.Identity, minted bool, err error) {
+// loadOrMint returns the home's identity, and mints one only if the home has never
+// had any.
+func (h Home) loadOrMint(passphrase string) (id *keychain.Identity, minted bool, err error) {
 	if id, err = h.Identity(passphrase); !errors.Is(err, ErrNoIdentity) {
 		return id, false, err
 	}

@@ -55,7 +55,7 @@ func TestConcurrentOpensMintOneIdentity(t *testing.T) {
 	require.Equal(t, []keychain.Peer{stored, stored, stored, stored}, peers)
 }
 
-func TestInitAdoptsAnUpstreamKeychain(t *testing.T) {
+func TestSetUpAdoptsAnUpstreamKeychain(t *testing.T) {
 	cases, _ := vectors.Load[struct {
 		File       string `json:"file"`
 		Passphrase string `json:"passphrase"`
@@ -64,12 +64,12 @@ func TestInitAdoptsAnUpstreamKeychain(t *testing.T) {
 	upstream, dir := cases[1], t.TempDir()
 	writeFile(t, dir, "keychain.json", upstream.File)
 
-	_, _, err := mailbox.Home(dir).Init("wrong")
+	_, err := mailbox.Home(dir).SetUp(t.Context(), mailbox.SetupConfig{Passphrase: "wrong"})
 	require.ErrorIs(t, err, keychain.ErrWrongPassphrase)
-	id, minted, err := mailbox.Home(dir).Init(upstream.Passphrase)
+	setup, err := mailbox.Home(dir).SetUp(t.Context(), mailbox.SetupConfig{Passphrase: upstream.Passphrase})
 	require.NoError(t, err)
-	require.False(t, minted)
-	require.Equal(t, upstream.UUAID, id.String())
+	require.False(t, setup.Minted)
+	require.Equal(t, upstream.UUAID, setup.Identity.String())
 }
 
 func TestSuppliedIdentityHasToMatchTheHome(t *testing.T) {
@@ -86,8 +86,9 @@ func TestSuppliedIdentityHasToMatchTheHome(t *testing.T) {
 	require.ErrorIs(t, open(supplied, nil), mailbox.ErrIdentityMismatch)
 	require.NoError(t, open(supplied, alice))
 
-	id, _, err := mailbox.Home(minted).Init("")
+	setup, err := mailbox.Home(minted).SetUp(t.Context(), mailbox.SetupConfig{})
 	require.NoError(t, err)
+	id := setup.Identity
 	require.ErrorIs(t, open(minted, alice), mailbox.ErrIdentityMismatch)
 	require.NoError(t, open(minted, id))
 }
@@ -148,8 +149,9 @@ func TestInstalledGrantAndDelegationAreUsed(t *testing.T) {
 	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		dir, bob, principal := t.TempDir(), net.Agent(), testkit.Identity(t, "principal")
 		home := mailbox.Home(dir)
-		device, _, err := home.Init("")
+		setup, err := home.SetUp(t.Context(), mailbox.SetupConfig{})
 		require.NoError(t, err)
+		device := setup.Identity
 		grant, err := tier.Issue(issuer, tier.Draft{Holder: principal.UUAID(), Tier: tier.Org, Expires: time.Now().Add(time.Hour)})
 		require.NoError(t, err)
 		require.ErrorIs(t, home.InstallGrant(grant), mailbox.ErrIdentityMismatch)

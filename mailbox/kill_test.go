@@ -150,7 +150,7 @@ func TestNothingIsLostWhenCarriersAndTheReceiverAreKilled(t *testing.T) {
 	sending.Wait()
 	total := int64(senders*each + 2)
 	require.Eventually(t, func() bool {
-		status, err := onlooker.Mailbox().Status(t.Context())
+		status, err := onlooker.Mailbox().Stats(t.Context())
 		return err == nil && status.Head.Seq >= total && status.Unread == 0
 	}, patience, 50*time.Millisecond)
 	receiver.kill()

@@ -40,8 +40,6 @@ type Message struct {
 
 	// Attempt counts, for a handler, its runs on this message from 1.
 	Attempt int `json:"-"`
-	// Read tells a handler that the message has been marked read.
-	Read bool `json:"-"`
 
 	agent  *Agent
 	record *record

@@ -40,11 +40,8 @@ type HomeConfig struct {
 // processes on one machine may open the same home.
 func OpenHome(dir string, config HomeConfig) (*Agent, error) {
 	home := Home(dir)
-	given := Settings{Brokers: config.Brokers}
-	for _, url := range config.Carriers {
-		given.Carriers = append(given.Carriers, CarrierSetting{URL: url})
-	}
-	if err := given.normalize(); err != nil {
+	given, err := settingsOf(config.Carriers, config.Brokers)
+	if err != nil {
 		return nil, err
 	}
 	id, err := home.identityFor(config)
@@ -81,12 +78,12 @@ func OpenHome(dir string, config HomeConfig) (*Agent, error) {
 		agent.owned = append(agent.owned, parts.Client.Close)
 	}
 	if len(stored.Carriers) == 0 && len(given.Carriers) > 0 {
-		if err := home.UpdateSettings(func(s *Settings) { s.Carriers = append(s.Carriers, given.Carriers...) }); err != nil {
+		if err := home.updateSettings(func(s *Settings) { s.Carriers = append(s.Carriers, given.Carriers...) }); err != nil {
 			return nil, errors.Join(err, agent.Close())
 		}
 	}
 	if len(stored.Brokers) == 0 && len(given.Brokers) > 0 {
-		if err := home.UpdateSettings(func(s *Settings) { s.Brokers = append(s.Brokers, given.Brokers...) }); err != nil {
+		if err := home.updateSettings(func(s *Settings) { s.Brokers = append(s.Brokers, given.Brokers...) }); err != nil {
 			return nil, errors.Join(err, agent.Close())
 		}
 	}
@@ -98,7 +95,7 @@ func (h Home) identityFor(config HomeConfig) (*keychain.Identity, error) {
 		return h.Identity(config.Passphrase)
 	}
 	if config.Identity == nil {
-		id, _, err := h.Init(config.Passphrase)
+		id, _, err := h.loadOrMint(config.Passphrase)
 		return id, err
 	}
 	owner, err := h.Peer()

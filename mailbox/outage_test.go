@@ -126,7 +126,7 @@ func TestSendsDuringABlipDoNotLengthenThePause(t *testing.T) {
 		network.Carrier.Start()
 
 		time.Sleep(5 * time.Second)
-		status, err := alice.Mailbox().Status(t.Context())
+		status, err := alice.Mailbox().Stats(t.Context())
 		require.NoError(t, err)
 		require.Zero(t, status.Outbox)
 	})

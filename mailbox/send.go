@@ -15,8 +15,8 @@ import (
 	"github.com/pillar-go/pillar/refusal"
 )
 
-// Option changes how one piece of mail is sent or awaited.
-type Option func(*sendOptions)
+// SendOption changes how one piece of mail is sent or awaited.
+type SendOption func(*sendOptions)
 
 type sendOptions struct {
 	kind, key   string
@@ -25,7 +25,7 @@ type sendOptions struct {
 	onAck       func(*Message)
 }
 
-func applyOptions(kind string, options []Option) sendOptions {
+func applyOptions(kind string, options []SendOption) sendOptions {
 	var o sendOptions
 	for _, option := range options {
 		option(&o)
@@ -35,25 +35,27 @@ func applyOptions(kind string, options []Option) sendOptions {
 }
 
 // WithKind labels the mail, and so chooses its handler. Carriers can read it.
-func WithKind(kind string) Option { return func(o *sendOptions) { o.kind = kind } }
+func WithKind(kind string) SendOption { return func(o *sendOptions) { o.kind = kind } }
 
 // WithKey makes a send idempotent: of all sends with one key to one recipient
 // only the first goes out, and the others return its id and its outcome. Use it
 // for whatever a handler sends, because a handler may run again.
-func WithKey(key string) Option { return func(o *sendOptions) { o.key = key } }
+func WithKey(key string) SendOption { return func(o *sendOptions) { o.key = key } }
 
 // WithDeadline tells the recipient of a request, whose payload has to be an
 // object, when it is no longer worth running.
-func WithDeadline(deadline time.Time) Option { return func(o *sendOptions) { o.deadline = deadline } }
+func WithDeadline(deadline time.Time) SendOption {
+	return func(o *sendOptions) { o.deadline = deadline }
+}
 
 // WithoutFrom leaves out the member "_from", for a payload that is itself a signed
 // document. Otherwise that member keeps a carrier from passing the mail off as its
 // own.
-func WithoutFrom() Option { return func(o *sendOptions) { o.withoutFrom = true } }
+func WithoutFrom() SendOption { return func(o *sendOptions) { o.withoutFrom = true } }
 
 // OnAck has [Agent.Ask] or [Agent.Await] call f, on the caller's goroutine, when
 // the recipient has acked the request.
-func OnAck(f func(ack *Message)) Option { return func(o *sendOptions) { o.onAck = f } }
+func OnAck(f func(ack *Message)) SendOption { return func(o *sendOptions) { o.onAck = f } }
 
 // Send stores mail in the outbox and returns its id once a carrier has accepted
 // it. The other carriers get their copies in the background. payload is anything
@@ -62,7 +64,7 @@ func OnAck(f func(ack *Message)) Option { return func(o *sendOptions) { o.onAck 
 //
 // If no carrier takes it now, or ctx ends, the error matches [ErrQueued] and the
 // agent goes on trying, also after a restart. Any other error is final.
-func (a *Agent) Send(ctx context.Context, to keychain.Peer, payload any, options ...Option) (id string, err error) {
+func (a *Agent) Send(ctx context.Context, to keychain.Peer, payload any, options ...SendOption) (id string, err error) {
 	return a.send(ctx, to, payload, applyOptions(KindMessage, options))
 }
 

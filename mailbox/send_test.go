@@ -64,7 +64,7 @@ func TestFromIsAddedUnlessSwitchedOff(t *testing.T) {
 	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent()
 		document := json.RawMessage(`{ "signed": true }`)
-		for _, options := range [][]mailbox.Option{nil, {mailbox.WithoutFrom()}} {
+		for _, options := range [][]mailbox.SendOption{nil, {mailbox.WithoutFrom()}} {
 			_, err := alice.Send(t.Context(), bob.Peer(), document, options...)
 			require.NoError(t, err)
 		}

@@ -25,6 +25,16 @@ type CarrierSetting struct {
 	Rung tier.Rung `json:"rung,omitempty"`
 }
 
+// settingsOf checks and normalises URLs that a caller has given.
+func settingsOf(carriers, brokers []string) (Settings, error) {
+	s := Settings{Brokers: brokers}
+	for _, url := range carriers {
+		s.Carriers = append(s.Carriers, CarrierSetting{URL: url})
+	}
+	err := s.normalize()
+	return s, err
+}
+
 // normalize spells each carrier in one way, and lists it once.
 func (s *Settings) normalize() (err error) {
 	var carriers []CarrierSetting
@@ -54,9 +64,9 @@ func (h Home) Settings() (Settings, error) {
 	return s, badFile(h.file(fileSettings), err)
 }
 
-// UpdateSettings stores what change makes of the settings, for agents that are
+// updateSettings stores what change makes of the settings, for agents that are
 // opened from now on. A carrier that is listed twice is kept once.
-func (h Home) UpdateSettings(change func(*Settings)) error {
+func (h Home) updateSettings(change func(*Settings)) error {
 	if err := h.create(); err != nil {
 		return err
 	}

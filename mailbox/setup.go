@@ -35,15 +35,15 @@ type Setup struct {
 	Changes DirectoryChanges
 }
 
-// SetUp is [Home.Init] that also gives the home its carriers and its address book.
+// SetUp gives the home an identity, carriers and an address book. It mints an
+// identity only if the home has never had any, and adopts a keychain.json that
+// upstream's Node package wrote.
+//
 // It writes nothing until all its input has proved sound, and mints the identity
 // last, so that a new home is either whole or has none. It can be repeated.
 func (h Home) SetUp(ctx context.Context, config SetupConfig) (Setup, error) {
-	given := Settings{Brokers: config.Brokers}
-	for _, url := range config.Carriers {
-		given.Carriers = append(given.Carriers, CarrierSetting{URL: url})
-	}
-	if err := given.normalize(); err != nil {
+	given, err := settingsOf(config.Carriers, config.Brokers)
+	if err != nil {
 		return Setup{}, err
 	}
 	id, err := h.identityIfAny(config.Passphrase)
@@ -67,12 +67,12 @@ func (h Home) SetUp(ctx context.Context, config SetupConfig) (Setup, error) {
 		}
 	}
 	if id == nil {
-		setup.Identity, setup.Minted, err = h.Init(config.Passphrase)
+		setup.Identity, setup.Minted, err = h.loadOrMint(config.Passphrase)
 	}
 	return setup, err
 }
 
-// identityIfAny returns nil for a home in which Init would mint one.
+// identityIfAny returns nil for a home that has never had one.
 func (h Home) identityIfAny(passphrase string) (*keychain.Identity, error) {
 	id, err := h.Identity(passphrase)
 	if !errors.Is(err, ErrNoIdentity) {
@@ -81,7 +81,7 @@ func (h Home) identityIfAny(passphrase string) (*keychain.Identity, error) {
 	if owner, err := h.mailboxOwner(); err != nil || owner == "" {
 		return nil, err
 	}
-	id, _, err = h.Init(passphrase)
+	id, _, err = h.loadOrMint(passphrase)
 	return id, err
 }
 
@@ -98,18 +98,15 @@ func (h Home) checkEditedFiles() error {
 
 // AddCarriers adds carriers that the home keeps whatever its directory says.
 func (h Home) AddCarriers(urls ...string) error {
-	var given Settings
-	for _, url := range urls {
-		given.Carriers = append(given.Carriers, CarrierSetting{URL: url})
-	}
-	if err := given.normalize(); err != nil {
+	given, err := settingsOf(urls, nil)
+	if err != nil {
 		return err
 	}
 	return h.addServers(given)
 }
 
 func (h Home) addServers(given Settings) error {
-	err := h.UpdateSettings(func(s *Settings) {
+	err := h.updateSettings(func(s *Settings) {
 		s.Carriers, s.Brokers = append(s.Carriers, given.Carriers...), append(s.Brokers, given.Brokers...)
 	})
 	if err != nil {
@@ -121,8 +118,8 @@ func (h Home) addServers(given Settings) error {
 // RemoveCarrier takes a carrier off the home's list. Mail that it alone holds is
 // not fetched any more.
 func (h Home) RemoveCarrier(url string) error {
-	given := Settings{Carriers: []CarrierSetting{{URL: url}}}
-	if err := given.normalize(); err != nil {
+	given, err := settingsOf([]string{url}, nil)
+	if err != nil {
 		return err
 	}
 	stored, err := h.Settings()
@@ -133,7 +130,7 @@ func (h Home) RemoveCarrier(url string) error {
 	if !slices.ContainsFunc(stored.Carriers, isIt) {
 		return fmt.Errorf("%s is not one of the home's carriers", given.Carriers[0].URL)
 	}
-	return h.UpdateSettings(func(s *Settings) { s.Carriers = slices.DeleteFunc(s.Carriers, isIt) })
+	return h.updateSettings(func(s *Settings) { s.Carriers = slices.DeleteFunc(s.Carriers, isIt) })
 }
 
 // AddContact enters a peer that the address book keeps whatever the home's

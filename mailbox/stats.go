@@ -9,8 +9,8 @@ import (
 	"github.com/pillar-go/pillar/keychain"
 )
 
-// Status counts what a mailbox holds.
-type Status struct {
+// Stats counts what a mailbox holds.
+type Stats struct {
 	Owner keychain.UUAID `json:"owner"`
 	Head  Head           `json:"head"`
 	// Unread counts the admitted mail that has been neither read nor handled.
@@ -32,12 +32,14 @@ type Status struct {
 	Quarantined     int   `json:"quarantined"`
 	QuarantineBytes int64 `json:"quarantineBytes"`
 	Dropped         int64 `json:"dropped"`
+	// Carriers is filled in by [Agent.Stats] alone.
+	Carriers []CarrierStats `json:"carriers,omitempty"`
 }
 
-// Status counts what the mailbox holds.
-func (b *Mailbox) Status(ctx context.Context) (Status, error) { return view(ctx, b, readStatus) }
+// Stats counts what the mailbox holds.
+func (b *Mailbox) Stats(ctx context.Context) (Stats, error) { return view(ctx, b, readStats) }
 
-func readStatus(tx *sqlitedb.Tx) (s Status, err error) {
+func readStats(tx *sqlitedb.Tx) (s Stats, err error) {
 	if s.Owner, err = factOwner.get(tx); err != nil {
 		return s, err
 	}
@@ -82,21 +84,15 @@ func age(row sqlitedb.Row, column int) time.Duration {
 	return max(time.Since(time.UnixMilli(row.Int(column))), 0)
 }
 
-// CountUnread is [Status.Unread] alone, in a time that depends on nothing else.
+// CountUnread is [Stats.Unread] alone. Its time does not grow with the mail that was
+// read but has no handler.
 func (b *Mailbox) CountUnread(ctx context.Context) (int, error) {
 	n, err := view(ctx, b, func(tx *sqlitedb.Tx) (int64, error) { return tx.Int(`SELECT count(*) FROM queue WHERE unread`) })
 	return int(n), err
 }
 
-// Stats is the state of an agent: its mailbox, and its carriers as this process
-// has seen them.
-type Stats struct {
-	Status
-	Carriers []CarrierState `json:"carriers"`
-}
-
-// CarrierState is how one carrier is doing.
-type CarrierState struct {
+// CarrierStats is how one carrier is doing.
+type CarrierStats struct {
 	URL string `json:"url"`
 	// LastRead is when a read last succeeded.
 	LastRead time.Time `json:"lastRead,omitzero"`
@@ -107,25 +103,27 @@ type CarrierState struct {
 	Copies int `json:"copies"`
 }
 
-// Stats returns the state of the agent, for a health check or metrics.
+// Stats is [Mailbox.Stats] with the carriers as this process has seen them, for a
+// health check or metrics.
 func (a *Agent) Stats() (Stats, error) {
-	stats := Stats{Carriers: make([]CarrierState, len(a.couriers))}
+	carriers := make([]CarrierStats, len(a.couriers))
 	a.mu.Lock()
 	for i, c := range a.couriers {
 		read := a.reads[c.url]
-		stats.Carriers[i] = CarrierState{URL: c.url, LastRead: read.succeeded, ReadError: textOf(read.err), SendError: textOf(c.currentFailure().err)}
+		carriers[i] = CarrierStats{URL: c.url, LastRead: read.succeeded, ReadError: textOf(read.err), SendError: textOf(c.currentFailure().err)}
 	}
 	a.mu.Unlock()
 
-	return view(context.Background(), a.box, func(tx *sqlitedb.Tx) (_ Stats, err error) {
+	return view(context.Background(), a.box, func(tx *sqlitedb.Tx) (Stats, error) {
 		for i, url := range a.carriers {
 			copies, err := tx.Int(`SELECT count(*) FROM copies WHERE carrier = ?`, url)
 			if err != nil {
-				return stats, err
+				return Stats{}, err
 			}
-			stats.Carriers[i].Copies = int(copies)
+			carriers[i].Copies = int(copies)
 		}
-		stats.Status, err = readStatus(tx)
+		stats, err := readStats(tx)
+		stats.Carriers = carriers
 		return stats, err
 	})
 }

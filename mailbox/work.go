@@ -29,7 +29,6 @@ type task struct {
 	ticket   int64
 	attempts int
 	deaths   int
-	unread   bool
 }
 
 // work runs one job and records the verdict.
@@ -71,9 +70,9 @@ func (a *Agent) work(ctx context.Context, p *place, handlers map[string]handler)
 
 // loadTask finds nothing if the message has been answered since it was scheduled.
 func loadTask(tx *sqlitedb.Tx, ticket int64) ([]task, error) {
-	return collect(tx, `SELECT `+recordColumns+`, q.attempts, q.deaths, q.unread FROM queue q CROSS JOIN entries e USING (seq) LEFT JOIN bodies b USING (seq)
+	return collect(tx, `SELECT `+recordColumns+`, q.attempts, q.deaths FROM queue q CROSS JOIN entries e USING (seq) LEFT JOIN bodies b USING (seq)
 		WHERE q.ticket = ? + 0 AND q.due = 0 AND NOT q.dead`, func(row sqlitedb.Row) task {
-		return task{record: scanRecord(row), ticket: ticket, attempts: int(row.Int(afterRecord)), deaths: int(row.Int(afterRecord + 1)), unread: row.Bool(afterRecord + 2)}
+		return task{record: scanRecord(row), ticket: ticket, attempts: int(row.Int(afterRecord)), deaths: int(row.Int(afterRecord + 1))}
 	}, ticket)
 }
 
@@ -90,7 +89,7 @@ func (a *Agent) attempt(ctx context.Context, handle Handler, t task) error {
 	if err != nil {
 		return Permanent(err)
 	}
-	m.Attempt, m.Read = t.attempts+1, !t.unread
+	m.Attempt = t.attempts + 1
 	if m.Deadline.IsZero() {
 		return handle(ctx, m)
 	}

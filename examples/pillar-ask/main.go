@@ -92,7 +92,7 @@ func (o *options) ask(cmd *cobra.Command, agent *mailbox.Agent, args []string) (
 	if err != nil {
 		return nil, err
 	}
-	choices := []mailbox.Option{onAck, mailbox.WithKind(o.kind), mailbox.WithKey(o.key)}
+	choices := []mailbox.SendOption{onAck, mailbox.WithKind(o.kind), mailbox.WithKey(o.key)}
 	if o.expire {
 		choices = append(choices, mailbox.WithDeadline(time.Now().Add(o.timeout)))
 	}

@@ -65,7 +65,7 @@ Strangers get the ack and --reply-text.`,
 		}
 		responder.Attach(agent, o.config)
 		o.config.Logger.Info("responding", "uuaid", agent.Peer().UUAID, "publicKey", agent.Peer().PublicKey)
-		return mailbox.Explain(errors.Join(o.serve(cmd.Context(), agent), agent.Close()))
+		return agentcmd.Explain(errors.Join(o.serve(cmd.Context(), agent), agent.Close()))
 	}
 	cli.Main(cmd)
 }

@@ -68,11 +68,12 @@ func (o *options) run(ctx context.Context, home mailbox.Home, logger *slog.Logge
 	if address, ok := listener.Addr().(*net.TCPAddr); ok && address.IP.IsUnspecified() && o.publicURL == "" && o.config.Directory != "" {
 		return errors.New("--announce needs --public-url when the seed listens on every address")
 	}
-	id, minted, err := home.Init(cli.Passphrase())
+	setup, err := home.SetUp(ctx, mailbox.SetupConfig{Passphrase: cli.Passphrase()})
 	if err != nil {
 		return err
 	}
-	logger.Info("running as the home's identity", "home", home, "uuaid", id.UUAID(), "minted", minted)
+	id := setup.Identity
+	logger.Info("running as the home's identity", "home", home, "uuaid", id.UUAID(), "minted", setup.Minted)
 	if o.config.Directory != "" {
 		// Two seeds with one key would take its record from each other.
 		lock := flock.New(filepath.Join(string(home), "seed.lock"))

@@ -83,8 +83,9 @@ func TestASeedAnnouncesItselfAndShowsItsStatus(t *testing.T) {
 
 func TestASeedInstallsItsGrantAndHonoursItsIssuer(t *testing.T) {
 	home := mailbox.Home(t.TempDir())
-	id, _, err := home.Init("")
+	setup, err := home.SetUp(t.Context(), mailbox.SetupConfig{})
 	require.NoError(t, err)
+	id := setup.Identity
 	earned := issue(t, "issuer", id.UUAID(), tier.Durable, time.Hour)
 	// A real directory would take a week to say this.
 	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -114,8 +115,9 @@ func TestASeedInstallsItsGrantAndHonoursItsIssuer(t *testing.T) {
 
 func TestAnEarnedGrantReplacesNoCurrentOneFromElsewhere(t *testing.T) {
 	home := mailbox.Home(t.TempDir())
-	id, _, err := home.Init("")
+	setup, err := home.SetUp(t.Context(), mailbox.SetupConfig{})
 	require.NoError(t, err)
+	id := setup.Identity
 	earned := issue(t, "directory", id.UUAID(), tier.Durable, 2*time.Hour)
 
 	for name, test := range map[string]struct {

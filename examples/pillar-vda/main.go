@@ -4,14 +4,11 @@ package main
 import (
 	"fmt"
 	"io"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/examples/internal/cli"
-	"github.com/pillar-go/pillar/internal/printable"
 	"github.com/pillar-go/pillar/internal/userfile"
 	"github.com/pillar-go/pillar/vda"
 )
@@ -71,12 +68,5 @@ func (a *app) print(value any, rows [][]string) error {
 	if a.asJSON {
 		return cli.PrintJSON(a.stdout, value)
 	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	for _, cells := range rows {
-		for i, cell := range cells {
-			cells[i] = printable.Line(cell)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	return table.Flush()
+	return cli.PrintTable(a.stdout, rows)
 }

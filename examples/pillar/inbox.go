@@ -149,7 +149,7 @@ Like pillar inbox it marks mail read, and neither acks nor handles a request.`,
 			}
 			return err
 		})
-		return mailbox.Explain(errors.Join(err, r.markRead(ctx), agent.Close()))
+		return agentcmd.Explain(errors.Join(err, r.markRead(ctx), agent.Close()))
 	}
 	return cmd
 }

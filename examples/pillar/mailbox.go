@@ -50,7 +50,7 @@ the home's keychain.json, which is not in the copy.`,
 }
 
 func (a *app) printStatus(ctx context.Context, box *mailbox.Mailbox, _ []string) error {
-	s, err := box.Status(ctx)
+	s, err := box.Stats(ctx)
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func (a *app) inFolder(run func(cmd *cobra.Command, home mailbox.Home, args []st
 		if err = agentcmd.RequireHome(home); err == nil {
 			err = run(cmd, home, args)
 		}
-		return mailbox.Explain(err)
+		return agentcmd.Explain(err)
 	}
 }
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -100,10 +101,9 @@ func switchCarrier(ts *testscript.TestScript, _ bool, args []string) {
 func makeAgents(ts *testscript.TestScript, _ bool, names []string) {
 	var contacts []mailbox.Contact
 	for _, name := range names {
-		home := mailbox.Home(ts.MkAbs(name))
-		id, _, err := home.Init("")
+		setup, err := mailbox.Home(ts.MkAbs(name)).SetUp(context.Background(), mailbox.SetupConfig{Carriers: []string{ts.Getenv("CARRIER")}})
 		ts.Check(err)
-		ts.Check(home.AddCarriers(ts.Getenv("CARRIER")))
+		id := setup.Identity
 		ts.Setenv(strings.ToUpper(name), id.String())
 		ts.Setenv(strings.ToUpper(name)+"_KEY", id.PublicKey().String())
 		contacts = append(contacts, mailbox.Contact{Peer: id.Peer(), Name: name})

@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
@@ -19,14 +17,7 @@ func (a *app) print(value any, rows ...[]string) error {
 	if a.asJSON {
 		return cli.PrintJSON(a.stdout, value)
 	}
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	for _, cells := range rows {
-		for i, cell := range cells {
-			cells[i] = printable.Line(cell)
-		}
-		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
-	}
-	return table.Flush()
+	return cli.PrintTable(a.stdout, rows)
 }
 
 // row is one line of a table.

@@ -42,7 +42,7 @@ PILLAR_PASSPHRASE, if set, protects a new keychain.`,
 			config.MaxSeeds = -1
 		}
 		config.Passphrase = cli.Passphrase()
-		return mailbox.Explain(a.setUp(cmd, config))
+		return agentcmd.Explain(a.setUp(cmd, config))
 	}
 	return cmd
 }

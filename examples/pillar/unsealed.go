@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/mailbox"
 )
 
@@ -17,6 +18,6 @@ func (a *app) inUnsealedMailbox(run func(ctx context.Context, box *mailbox.Mailb
 		if err != nil {
 			return a.inMailbox(run)(cmd, args)
 		}
-		return mailbox.Explain(errors.Join(run(cmd.Context(), agent.Mailbox(), args), agent.Close()))
+		return agentcmd.Explain(errors.Join(run(cmd.Context(), agent.Mailbox(), args), agent.Close()))
 	}
 }

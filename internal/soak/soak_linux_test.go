@@ -69,7 +69,7 @@ func TestSoak(t *testing.T) {
 		assert.NoError(t, <-a.ended, a.name)
 		head, err := ledgers[i].Mailbox().Verify(t.Context())
 		assert.NoError(t, err, a.name)
-		status, err := ledgers[i].Mailbox().Status(t.Context())
+		status, err := ledgers[i].Mailbox().Stats(t.Context())
 		require.NoError(t, err)
 		assert.Zero(t, status.DeadLetters+status.Refused+status.Quarantined+status.Backlog, "%s: %+v", a.name, status)
 		t.Logf("%s: started %d times; its ledger of %d entries verifies", a.name, a.lives, head.Seq)

@@ -46,8 +46,9 @@ func newWorld(t *testing.T, random *rand.Rand, sendsPerSecond int) *world {
 	var peers []keychain.Peer
 	for i := range layout {
 		config := agentConfig{Home: t.TempDir(), Seed: random.Uint64(), Interval: time.Duration(len(layout)) * time.Second / time.Duration(sendsPerSecond)}
-		id, _, err := mailbox.Home(config.Home).Init("")
+		setup, err := mailbox.Home(config.Home).SetUp(t.Context(), mailbox.SetupConfig{})
 		require.NoError(t, err)
+		id := setup.Identity
 		peers = append(peers, id.Peer())
 		w.agents = append(w.agents, &agentNode{t: t, name: fmt.Sprint("agent", i), config: config, tally: &w.tally})
 	}

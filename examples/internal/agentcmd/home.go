@@ -43,7 +43,7 @@ func (h *Home) Open(config mailbox.HomeConfig) (*mailbox.Agent, error) {
 	}
 	config.Passphrase, config.MustExist = cli.Passphrase(), true
 	agent, err := mailbox.OpenHome(string(folder), config)
-	return agent, mailbox.Explain(err)
+	return agent, Explain(err)
 }
 
 // Use opens the home's agent for as long as use runs.
@@ -52,7 +52,7 @@ func (h *Home) Use(use func(*mailbox.Agent) error) error {
 	if err != nil {
 		return err
 	}
-	return mailbox.Explain(errors.Join(use(agent), agent.Close()))
+	return Explain(errors.Join(use(agent), agent.Close()))
 }
 
 // Recipient is the --to-pubkey flag.

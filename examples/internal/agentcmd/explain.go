@@ -1,4 +1,4 @@
-package mailbox
+package agentcmd
 
 import (
 	"errors"
@@ -8,15 +8,14 @@ import (
 
 	"zombiezen.com/go/sqlite"
 
+	"github.com/pillar-go/pillar/mailbox"
 	"github.com/pillar-go/pillar/refusal"
 )
 
-// ErrDiskFull is what [Explain] makes of a write for which there was no room.
-var ErrDiskFull = &refusal.Error{Code: "disk-full", Fix: "The disk is full, or takes no more writes; make room and try again, since nothing was lost"}
+var errDiskFull = &refusal.Error{Code: "disk-full", Fix: "The disk is full, or takes no more writes; make room and try again, since nothing was lost"}
 
 // Explain words an error for a person: it turns the storage's own reports of a full
-// disk or a corrupt file into [ErrDiskFull] and [ErrDamaged]. Any other error is
-// returned as it is.
+// disk or a corrupt file into refusals. Any other error is returned as it is.
 func Explain(err error) error {
 	if err == nil || refusal.Code(err) != "" {
 		return err
@@ -27,11 +26,11 @@ func Explain(err error) error {
 	switch {
 	// Even a reader has to grow the WAL's index, and that fails as an I/O error.
 	case code == sqlite.ResultFull || code == sqlite.ResultIOErrSHMSize || code == sqlite.ResultIOErrSHMOpen || code == sqlite.ResultIOErrWrite:
-		return ErrDiskFull.WithCause(cause)
+		return errDiskFull.WithCause(cause)
 	case code.ToPrimary() == sqlite.ResultCorrupt || code == sqlite.ResultNotADB:
-		return ErrDamaged.WithCause(cause)
+		return mailbox.ErrDamaged.WithCause(cause)
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG):
-		return ErrDiskFull.WithCause(err)
+		return errDiskFull.WithCause(err)
 	}
 	return err
 }
