@@ -84,6 +84,27 @@ func TestABlockedPeerGetsNoDownloadByClaimingToReply(t *testing.T) {
 	})
 }
 
+func TestAGatedPeerAnswersWithBlobsOnlyAsFarAsItOwes(t *testing.T) {
+	inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+		require.NoError(w, w.bob.Mailbox().SetPolicy(w.Context(), mailbox.PolicyAllowlist))
+		_, err := w.bob.SendFile(w.Context(), w.alice.Peer(), strings.NewReader("a file"))
+		require.NoError(w, err)
+		require.Empty(w, reasons(w.T, w.bob), "the ack of a blob passes")
+		answer := func(kind, members string, times int) (downloaded int) {
+			before := w.broker.Stats().Redeemed
+			asked, err := w.bob.Request(w.Context(), w.alice.Peer(), "question")
+			require.NoError(w, err)
+			for range times {
+				w.forge(blob.Mail{Wraps: kind, InReplyTo: asked}, fmt.Sprintf(`{"inReplyTo": %q, %s}`, asked, members))
+			}
+			return int(w.broker.Stats().Redeemed - before)
+		}
+		assert.Equal(w, 0, answer(mailbox.KindAck, `"text": ""`, 1))
+		assert.Equal(w, 1, answer(mailbox.KindReply, `"text": ""`, 2))
+		assert.Equal(w, 32, answer(mailbox.KindReply, `"_error": {}`, 33))
+	})
+}
+
 func TestABlobThatIsNotWhatItsReferenceSaysIsQuarantined(t *testing.T) {
 	for want, send := range map[string]func(*blobWorld){
 		"blob-not-found": func(w *blobWorld) { receiveRefTo(w.T, w.alice.Identity(), w.bob, w.broker.URL) },

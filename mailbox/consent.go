@@ -11,8 +11,8 @@ import (
 )
 
 // Policy says whose mail reaches handlers. Other mail is quarantined. Under
-// every policy, an allowed sender passes and a blocked one does not, and the ack
-// and the reply to one's own request pass.
+// every policy, an allowed sender passes and a blocked one does not, and the first
+// ack and the first reply to one's own request pass.
 type Policy string
 
 // The policies.

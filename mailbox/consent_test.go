@@ -104,6 +104,28 @@ func TestTrueAnswersAlwaysPass(t *testing.T) {
 	})
 }
 
+func TestAPeerWhomWeWroteToGetsOnlyWhatIsOwedPastThePolicy(t *testing.T) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+		alice, eve := net.Agent(), testkit.Identity(t, "eve")
+		got := record(alice, mailbox.AnyKind)
+		require.NoError(t, alice.Mailbox().SetPolicy(t.Context(), mailbox.PolicyAllowlist))
+		message, err := alice.Send(t.Context(), eve.Peer(), nil)
+		require.NoError(t, err)
+		request, err := alice.Request(t.Context(), eve.Peer(), nil)
+		require.NoError(t, err)
+
+		for _, id := range []string{message, request, request} {
+			deliver(t, net.Carrier, eve, alice.Peer(), "ack", fmt.Sprintf(`{"inReplyTo":%q}`, id))
+			deliver(t, net.Carrier, eve, alice.Peer(), "reply", fmt.Sprintf(`{"inReplyTo":%q}`, id))
+		}
+		require.Len(t, got.all(), 2)
+		for _, m := range got.all() {
+			require.Equal(t, request, m.InReplyTo)
+		}
+		require.Len(t, reasons(t, alice), 4)
+	})
+}
+
 func TestAnotherProcessChangesTrustAndReleases(t *testing.T) {
 	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		dir, alice := t.TempDir(), net.Agent()

@@ -45,9 +45,12 @@ func (t *intake) add(in *arrival) error {
 	if err != nil {
 		return err
 	}
-	// A blocked peer gets to answer once, and not to go on writing as "reply".
-	if answer != nil && (answer.isFirst() || !in.standing.blocked) {
-		in.gate = ""
+	if answer != nil && in.gate != "" {
+		if owed, err := t.isOwed(answer, in); err != nil {
+			return err
+		} else if owed {
+			in.gate = ""
+		}
 	}
 	if reason := cmp.Or(refusal.Code(in.fault), in.gate); reason != "" {
 		return t.quarantine(in, reason)
