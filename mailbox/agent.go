@@ -14,6 +14,7 @@ import (
 	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/delegation"
+	"github.com/pillar-go/pillar/internal/ratelimit"
 	"github.com/pillar-go/pillar/keychain"
 )
 
@@ -90,6 +91,7 @@ type Agent struct {
 	book       *AddressBook
 	delegation *delegation.Delegation
 	log        *slog.Logger
+	logged     *ratelimit.Window
 	options    Options
 	vault      vault
 	carriers   []string
@@ -162,6 +164,7 @@ func NewAgent(config AgentConfig) (*Agent, error) {
 		id: config.Identity, box: config.Mailbox, client: config.Client, delegation: config.Delegation,
 		book:     cmp.Or(config.AddressBook, &AddressBook{}),
 		log:      cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		logged:   ratelimit.New(time.Minute),
 		options:  options,
 		handlers: map[string]handler{},
 		reads:    map[string]readState{},
@@ -203,6 +206,13 @@ func requireSame(what string, named, id keychain.UUAID) error {
 		return ErrIdentityMismatch.WithCause(fmt.Errorf("%s is for %s, not for %s", what, named, id))
 	}
 	return nil
+}
+
+// isNews reports whether a lasting trouble has not been logged in the last minute.
+// Mail would otherwise have it logged as often as it comes or goes.
+func (a *Agent) isNews(trouble string) bool {
+	_, ok := a.logged.Take(trouble, 1)
+	return ok
 }
 
 // Peer returns what others need to write to this agent.

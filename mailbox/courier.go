@@ -100,7 +100,9 @@ func (c *courier) pause(ctx context.Context, r *round, delay time.Duration, chan
 	} else if asksToSlowDown(r.err) {
 		delay = max(delay, rateLimitPause)
 	}
-	c.agent.log.Warn("sending to a carrier failed; will retry", "carrier", c.url, "in", delay, "error", r.err)
+	if c.agent.isNews("sending to " + c.url) {
+		c.agent.log.Warn("sending to a carrier failed; will retry", "carrier", c.url, "in", delay, "error", r.err)
+	}
 	c.window = 1
 	if r.long {
 		r.tried = math.MaxInt64 // Each try reads it all, so new mail waits for the next.

@@ -109,7 +109,7 @@ func (a *Agent) ingest(ctx context.Context, mail []carrier.Mail, also func(*sqli
 	if store.counts.New < len(mail) {
 		a.box.noticeOthers(ctx) // Another process may have stored what we wait for.
 	}
-	if store.counts.Dropped > 0 {
+	if store.counts.Dropped > 0 && a.isNews("full quarantine") {
 		a.log.Warn("the quarantine is full; mail from strangers was only counted", "dropped", store.counts.Dropped)
 	}
 	return store.counts, nil
@@ -139,7 +139,7 @@ func (a *Agent) identify(mail carrier.Mail) *arrival {
 // screen drops the mail that the ledger has, and applies the policy to the rest.
 func (a *Agent) screen(ctx context.Context, arrivals []*arrival) (fresh []*arrival, err error) {
 	book, bookErr := a.book.current()
-	if bookErr != nil {
+	if bookErr != nil && a.isNews("address book") {
 		a.log.Error("going by the last address book that could be read", "error", bookErr)
 	}
 	return glance(ctx, a.box, func(tx *sqlitedb.Tx) ([]*arrival, error) {

@@ -1,6 +1,7 @@
 package mailbox_test
 
 import (
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -129,5 +130,20 @@ func TestSendsDuringABlipDoNotLengthenThePause(t *testing.T) {
 		status, err := alice.Mailbox().Stats(t.Context())
 		require.NoError(t, err)
 		require.Zero(t, status.Outbox)
+	})
+}
+
+func TestAnOutageIsLoggedOnceAMinute(t *testing.T) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+		var log strings.Builder
+		alice := net.Agent(func(c *mailbox.AgentConfig) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+		net.Carrier.Stop()
+		for range 90 {
+			_, err := alice.Send(t.Context(), alice.Peer(), nil)
+			require.ErrorIs(t, err, mailbox.ErrQueued)
+			pass(time.Second)
+		}
+		require.NoError(t, alice.Close())
+		require.Equal(t, 2, strings.Count(log.String(), "sending to a carrier failed"))
 	})
 }
