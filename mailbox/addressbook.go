@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -50,6 +51,7 @@ func (c contacts) contains(id keychain.UUAID) bool {
 func indexContacts(list []Contact) (contacts, error) {
 	c := contacts{byUUAID: map[keychain.UUAID]int{}, byName: map[string]int{}}
 	for _, contact := range list {
+		contact.Name = strings.TrimSpace(contact.Name)
 		if i, ok := c.byUUAID[contact.UUAID]; !ok {
 			c.byUUAID[contact.UUAID], c.list = len(c.list), append(c.list, contact)
 		} else if contact.Name != "" {
@@ -86,7 +88,7 @@ func (e bookEntry) contact() (Contact, error) {
 	if err != nil {
 		return Contact{}, err
 	}
-	contact := Contact{Peer: keychain.Peer{UUAID: id}, Name: strings.TrimSpace(e.Name)}
+	contact := Contact{Peer: keychain.Peer{UUAID: id}, Name: e.Name}
 	if err := contact.PublicKey.UnmarshalText([]byte(strings.TrimSpace(e.PublicKey))); err != nil {
 		return Contact{}, err
 	}
@@ -98,6 +100,10 @@ func (e bookEntry) contact() (Contact, error) {
 
 // OpenAddressBook reads the book at path, which need not exist yet.
 func OpenAddressBook(path string) (*AddressBook, error) {
+	path, err := filepath.Abs(path) // The working directory may change.
+	if err != nil {
+		return nil, err
+	}
 	book := &AddressBook{path: path}
 	if _, err := book.current(); err != nil {
 		return nil, err

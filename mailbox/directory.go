@@ -59,12 +59,12 @@ func (h Home) writeListed(l listed) error {
 }
 
 // withListed runs change while no other process follows the directory.
-func (h Home) withListed(change func(listed) error) error {
+func (h Home) withListed(ctx context.Context, change func(listed) error) error {
 	if err := h.create(); err != nil {
 		return err
 	}
 	lock := flock.New(h.file(fileDirectoryLock))
-	if err := lock.Lock(); err != nil {
+	if _, err := lock.TryLockContext(ctx, watchInterval); err != nil {
 		return err
 	}
 	defer lock.Close()
@@ -80,7 +80,7 @@ func (h Home) keep(own listed) error {
 	if l, err := h.readListed(); err != nil || l.Version == 0 {
 		return err
 	}
-	return h.withListed(func(l listed) error {
+	return h.withListed(context.Background(), func(l listed) error {
 		l.Carriers, l.Agents = without(l.Carriers, own.Carriers), without(l.Agents, own.Agents)
 		return h.writeListed(l)
 	})
@@ -114,7 +114,7 @@ func (h Home) follow(ctx context.Context, source string, maxSeeds int, config Ho
 			return changes, err
 		}
 	}
-	err = h.withListed(func(before listed) error {
+	err = h.withListed(ctx, func(before listed) error {
 		before.MaxSeeds = cmp.Or(maxSeeds, before.MaxSeeds)
 		if changes, err = h.compare(before, listing); err != nil {
 			return err

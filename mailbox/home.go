@@ -34,9 +34,19 @@ type Home string
 
 func (h Home) file(name string) string { return filepath.Join(string(h), name) }
 
+var errEmptyPath = errors.New("mailbox: the path of the home is empty")
+
+func (h Home) absolute() (Home, error) {
+	if h == "" {
+		return "", errEmptyPath
+	}
+	dir, err := filepath.Abs(string(h))
+	return Home(dir), err
+}
+
 func (h Home) create() error {
 	if h == "" {
-		return errors.New("mailbox: the path of the home is empty")
+		return errEmptyPath
 	}
 	return os.MkdirAll(string(h), 0o700)
 }

@@ -214,6 +214,14 @@ func TestAddressBookMistakesAreNamedAndNothingIsOverwritten(t *testing.T) {
 	}
 }
 
+func TestANameWithSpacesCannotSpoilTheBook(t *testing.T) {
+	home := mailbox.Home(t.TempDir())
+	require.NoError(t, home.AddContact(mailbox.Contact{Peer: testkit.Identity(t, "bob").Peer(), Name: "bob"}))
+	require.ErrorContains(t, home.AddContact(mailbox.Contact{Peer: testkit.Identity(t, "eve").Peer(), Name: "bob "}), "stands for both")
+	_, err := home.AddressBook()
+	require.NoError(t, err)
+}
+
 func TestLookup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, c := t.TempDir(), carriertest.New(t)

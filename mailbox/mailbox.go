@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,6 +57,9 @@ func Open(path string) (*Mailbox, error) {
 	if err != nil {
 		return nil, err
 	}
+	if path, err = truePath(path); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	b := &Mailbox{path: path, db: db, turn: make(chan struct{}, 1), stopWatching: cancel}
 	if path != InMemory {
@@ -66,6 +70,18 @@ func Open(path string) (*Mailbox, error) {
 		})
 	}
 	return b, nil
+}
+
+// truePath leads to the same lock through a link, and from another working directory.
+func truePath(path string) (string, error) {
+	if path == InMemory {
+		return path, nil
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
 }
 
 // Close closes the file. It may be called again.

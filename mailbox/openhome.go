@@ -39,7 +39,10 @@ type HomeConfig struct {
 // and mints an identity the first time, and contacts no one. Any number of
 // processes on one machine may open the same home.
 func OpenHome(dir string, config HomeConfig) (*Agent, error) {
-	home := Home(dir)
+	home, err := Home(dir).absolute() // The agent goes on reading its files.
+	if err != nil {
+		return nil, err
+	}
 	given, err := settingsOf(config.Carriers, config.Brokers)
 	if err != nil {
 		return nil, err
