@@ -106,6 +106,15 @@ func (b *Mailbox) changeLists(ctx context.Context, sender keychain.UUAID, statem
 	return b.write(ctx, func(tx *sqlitedb.Tx) error { return execAll(tx, statements, sender.String(), sender.LocalID()) })
 }
 
+// Passes reports whether a sender would be admitted if policy were the mailbox's.
+// With it a handler can hold part of its work to a stricter policy.
+func (a *Agent) Passes(ctx context.Context, sender keychain.UUAID, policy Policy) (bool, error) {
+	s, err := view(ctx, a.box, func(tx *sqlitedb.Tx) (standing, error) {
+		return readStanding(tx, author{sender: sender, signer: sender})
+	})
+	return err == nil && policy.gate(s, a.book.Contains(sender)) == "", err
+}
+
 // author is who answers for an envelope.
 type author struct{ sender, signer keychain.UUAID }
 

@@ -3,6 +3,9 @@ package mailbox
 import (
 	"context"
 	"sync"
+	"time"
+
+	"github.com/pillar-go/pillar/internal/retry"
 )
 
 // place is a running handler's claim on the pool and on its sender's line.
@@ -38,6 +41,13 @@ func yieldPlace(ctx context.Context) (resume func()) {
 	}
 	p.change(1, false)
 	return func() { p.change(-1, false) }
+}
+
+// Pause sleeps for d, or until ctx ends and then returns its error. A handler that
+// passes its own ctx gives up its place meanwhile, as it does in [Agent.Ask].
+func Pause(ctx context.Context, d time.Duration) error {
+	defer yieldPlace(ctx)()
+	return retry.Sleep(ctx, d)
 }
 
 func (p *place) finish() { p.change(0, true) }

@@ -16,23 +16,38 @@ var errNotFromAgent = errors.New("mailbox: this Message did not come from an Age
 // It may also be called after the handler has returned, or without one. Errors
 // that lie in the answer itself are [Permanent].
 func (m *Message) Reply(ctx context.Context, answer any) error {
+	_, err := m.reply(ctx, answer)
+	return err
+}
+
+// SendReply is [Message.Reply] outside a handler, for a program that wants to know
+// what became of the reply: it goes on to wait, and returns as [Agent.Send] does.
+func (m *Message) SendReply(ctx context.Context, answer any) (id string, err error) {
+	reply, err := m.reply(ctx, answer)
+	if err != nil {
+		return "", err
+	}
+	return reply.id, m.agent.awaitAcceptance(ctx, reply)
+}
+
+func (m *Message) reply(ctx context.Context, answer any) (*outgoing, error) {
 	if m.record == nil {
-		return errNotFromAgent
+		return nil, errNotFromAgent
 	}
 	if m.record.origin != originReceived || m.Seq == 0 || isAnswer(m.Kind) {
-		return Permanent(errors.New("mailbox: only received mail that is no ack or reply can be answered"))
+		return nil, Permanent(errors.New("mailbox: only received mail that is no ack or reply can be answered"))
 	}
 	a := m.agent
 	p, err := userPayload(answer)
 	if err != nil {
-		return Permanent(err)
+		return nil, Permanent(err)
 	}
 	if !p.isObject || p.get(a.options.ReplyMember) != nil || p.get(defaultReplyMember) != nil {
 		p = emptyObject().with(memberValue, p.bytes())
 	}
 	reply, err := a.sealAnswer(m.record, KindReply, KindReply, p)
 	if err != nil {
-		return Permanent(err)
+		return nil, Permanent(err)
 	}
 	var first bool
 	err = a.box.write(context.WithoutCancel(ctx), func(tx *sqlitedb.Tx) (err error) {
@@ -42,9 +57,9 @@ func (m *Message) Reply(ctx context.Context, answer any) error {
 		return markHandled(tx, m.Seq)
 	}, topicOutbox)
 	if err == nil && !first {
-		return ErrAlreadyReplied
+		return nil, ErrAlreadyReplied
 	}
-	return err
+	return reply, err
 }
 
 func markHandled(tx *sqlitedb.Tx, seq int64) error {
