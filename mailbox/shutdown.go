@@ -2,6 +2,7 @@ package mailbox
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +12,27 @@ import (
 
 // flushTimeout is how long Close waits for carriers that are still answering.
 const flushTimeout = 10 * time.Second
+
+// Serve is a worker's main loop: [Agent.Run] until ctx ends, as at a signal, then
+// [Agent.Shutdown] for at most grace, then [Agent.Close]. Handlers that need longer
+// are cancelled and run again at the next start, which is no error.
+func (a *Agent) Serve(ctx context.Context, grace time.Duration) error {
+	stopped := make(chan error, 1)
+	go func() { stopped <- a.Run(context.WithoutCancel(ctx)) }()
+	select {
+	case err := <-stopped:
+		return errors.Join(err, a.Close())
+	case <-ctx.Done():
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	err := a.Shutdown(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		a.log.Warn("stopped before all was done; the next start takes it up")
+		err = nil
+	}
+	return errors.Join(err, a.Close(), <-stopped)
+}
 
 // Shutdown starts no more handlers, waits for the running ones and for the outbox
 // to empty, and closes the agent. It does not wait for carriers that are down.

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"path/filepath"
 	"time"
@@ -65,7 +64,7 @@ Strangers get the ack and --reply-text.`,
 		}
 		responder.Attach(agent, o.config)
 		o.config.Logger.Info("responding", "uuaid", agent.Peer().UUAID, "publicKey", agent.Peer().PublicKey)
-		return agentcmd.Explain(errors.Join(o.serve(cmd.Context(), agent), agent.Close()))
+		return agentcmd.Explain(agent.Serve(cmd.Context(), o.grace))
 	}
 	cli.Main(cmd)
 }
@@ -83,22 +82,4 @@ func (o *options) check() (err error) {
 	}
 	o.config.Home, err = filepath.Abs(string(home))
 	return err
-}
-
-// serve runs the agent until ctx ends, and then lets it finish what it has begun.
-func (o *options) serve(ctx context.Context, agent *mailbox.Agent) error {
-	stopped := make(chan error, 1)
-	go func() { stopped <- agent.Run(context.WithoutCancel(ctx)) }()
-	select {
-	case err := <-stopped:
-		return err
-	case <-ctx.Done():
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), o.grace)
-	defer cancel()
-	if err := agent.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	o.config.Logger.Warn("stopped before all was done; the next start takes it up")
-	return nil
 }
