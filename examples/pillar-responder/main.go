@@ -11,6 +11,7 @@ import (
 
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/examples/internal/cli"
+	"github.com/pillar-go/pillar/examples/internal/metrics"
 	"github.com/pillar-go/pillar/examples/internal/responder"
 	"github.com/pillar-go/pillar/mailbox"
 )
@@ -32,8 +33,8 @@ for pillar inbox.
 
 The hook is a shell command. It gets the request as JSON on stdin, and PILLAR_FROM,
 PILLAR_ID, PILLAR_KIND, PILLAR_UUAID and PILLAR_HOME; what it prints is the reply.
-Exit status 75 has it run again later. Any other failure makes the request a dead
-letter, and the asker is told that it failed.
+Exit status 75, or death by a signal, has it run again later. Any other failure makes
+the request a dead letter, and the asker is told that it failed.
 
 By default only peers in the address book or on the allow list reach the hook.
 Strangers get the ack and --reply-text.`,
@@ -53,6 +54,7 @@ Strangers get the ack and --reply-text.`,
 	flags.IntVar(&o.agent.Workers, "workers", 8, "requests answered at once")
 	flags.Var((*cli.Duration)(&o.agent.PruneAfter), "prune-after", "age at which finished mail loses its body (default never)")
 	flags.Var((*cli.Duration)(&o.grace), "grace", "how long running hooks may finish after SIGTERM")
+	registry := metrics.AddFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		o.config.Logger, o.config.Workers = cli.Logger(cmd), o.agent.Workers
 		if err := o.check(); err != nil {
@@ -63,6 +65,7 @@ Strangers get the ack and --reply-text.`,
 			return err
 		}
 		responder.Attach(agent, o.config)
+		export(registry, agent)
 		o.config.Logger.Info("responding", "uuaid", agent.Peer().UUAID, "publicKey", agent.Peer().PublicKey)
 		return agentcmd.Explain(agent.Serve(cmd.Context(), o.grace))
 	}
@@ -72,6 +75,9 @@ Strangers get the ack and --reply-text.`,
 func (o *options) check() (err error) {
 	if o.config.Hook.Timeout == 0 || o.agent.Workers < 1 || o.config.Cap < 0 {
 		return errors.New("--hook-timeout and --workers have to be above 0, and --reply-cap 0 or more")
+	}
+	if o.config.HookJSON && o.config.Hook.Command == "" {
+		return errors.New("--hook-json needs a --hook")
 	}
 	if o.config.Policy, err = mailbox.ParsePolicy(o.policy); err != nil {
 		return err

@@ -55,6 +55,9 @@ stdin. If it fails, the mail stays unread.`,
 }
 
 func (in *inbox) run(ctx context.Context, agent *mailbox.Agent) error {
+	if in.notify.Timeout == 0 {
+		return errors.New("--notify-timeout has to be above 0")
+	}
 	before, err := agent.Mailbox().Head(ctx)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -56,6 +57,7 @@ func TestScripts(t *testing.T) {
 		"capture":    capture,
 		"eventually": eventually,
 		"expand":     expand,
+		"get":        get,
 		"sql":        runSQL,
 		"upstream-keychain": func(ts *testscript.TestScript, _ bool, args []string) {
 			writeKeychain(ts, keychains, args[0], args[1])
@@ -138,6 +140,15 @@ func eventually(ts *testscript.TestScript, _ bool, args []string) {
 // expand FROM TO copies a file with its $VARIABLES filled in.
 func expand(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o600))
+}
+
+// get URL prints a page.
+func get(ts *testscript.TestScript, _ bool, args []string) {
+	response, err := http.Get(args[0])
+	ts.Check(err)
+	defer response.Body.Close()
+	_, err = io.Copy(ts.Stdout(), response.Body)
+	ts.Check(err)
 }
 
 // sql FILE STATEMENT tampers with a ledger.

@@ -1,6 +1,7 @@
 package agentcmd
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ func BodyFlag(cmd *cobra.Command) *Body {
 // last line break.
 func (b *Body) Payload(text string) (payload any, err error) {
 	if text == "-" {
-		if text, err = readText(b.cmd.InOrStdin()); err != nil {
+		if text, err = readText(b.cmd.Context(), b.cmd.InOrStdin()); err != nil {
 			return nil, err
 		}
 	}
@@ -50,8 +51,15 @@ func (b *Body) Payload(text string) (payload any, err error) {
 	return value, nil
 }
 
-func readText(stdin io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(stdin, blob.MaxSize+1))
+// readText leaves its read behind when ctx ends, so that Ctrl-C works at a terminal.
+func readText(ctx context.Context, stdin io.Reader) (string, error) {
+	read, write := io.Pipe()
+	defer context.AfterFunc(ctx, func() { write.CloseWithError(context.Cause(ctx)) })()
+	go func() {
+		_, err := io.Copy(write, io.LimitReader(stdin, blob.MaxSize+1))
+		write.CloseWithError(err)
+	}()
+	data, err := io.ReadAll(read)
 	if err != nil {
 		return "", fmt.Errorf("read stdin: %w", err)
 	}

@@ -4,6 +4,8 @@ package hook
 
 import (
 	"context"
+	"errors"
+	"os"
 	"os/exec"
 	"syscall"
 )
@@ -12,6 +14,12 @@ import (
 func shell(ctx context.Context, command string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.Cancel = func() error {
+		err := syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+		if errors.Is(err, syscall.ESRCH) {
+			return os.ErrProcessDone // Any other error would fail a hook that has just succeeded.
+		}
+		return err
+	}
 	return cmd
 }

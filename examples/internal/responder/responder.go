@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
@@ -135,7 +136,7 @@ func (r *responder) runHook(ctx context.Context, m *mailbox.Message) (answer any
 	if output.Stderr != "" {
 		r.Logger.Info("the hook wrote to stderr", "request", m, "stderr", output.Stderr)
 	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == ExitRetry {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && isWorthRetrying(exit) {
 		return nil, err
 	}
 	if err != nil {
@@ -148,4 +149,12 @@ func (r *responder) runHook(ctx context.Context, m *mailbox.Message) (answer any
 		return nil, mailbox.Permanent(refusal.ErrBadPayload.WithCause(errors.New("the hook printed something else")))
 	}
 	return json.RawMessage(output.Stdout), nil
+}
+
+// isWorthRetrying also holds for a hook that was killed from outside. A service
+// manager sends SIGTERM to the hooks as well as to the responder, at every deploy.
+func isWorthRetrying(exit *exec.ExitError) bool {
+	const signalled, shellTerminated = -1, 128 + int(syscall.SIGTERM)
+	code := exit.ExitCode()
+	return code == ExitRetry || code == signalled || code == shellTerminated
 }

@@ -104,3 +104,13 @@ func TestAHookAnswersInJSONOrAsksForARetry(t *testing.T) {
 	_, err = alice.Ask(t.Context(), bob.Peer(), mailbox.Text(""), mailbox.WithKind("request:prose"))
 	require.Equal(t, "request-failed:handler-failed", refusal.Code(err), "the retry did not count against the cap")
 }
+
+func TestAHookThatIsKilledFromOutsideRunsAgain(t *testing.T) {
+	network := mailboxtest.New(t)
+	alice, bob := network.Agent(), network.Agent(mailboxtest.WithOptions(mailbox.Options{RetryDelay: time.Millisecond}))
+	command := `cd "$PILLAR_HOME"; mkdir one && kill -TERM $$; mkdir two && exit 143; echo done`
+	responder.Attach(bob, responder.Config{Hook: hook.Hook{Command: command, Timeout: time.Minute}, Policy: mailbox.PolicyOpen, Home: t.TempDir()})
+	reply, err := alice.Ask(t.Context(), bob.Peer(), nil)
+	require.NoError(t, err)
+	require.Equal(t, "done", reply.Text())
+}
