@@ -169,7 +169,7 @@ func (a *Agent) recordDelivery(ctx context.Context, url string, p *parcel, refus
 		}
 		a.log.Warn("a carrier refused mail", "carrier", url, "id", p.id, "error", refused)
 		refusedBy := append(status.refusedBy, url)
-		hope := slices.ContainsFunc(a.carriers, func(other string) bool { return !slices.Contains(refusedBy, other) })
+		hope := slices.ContainsFunc(a.routes(), func(other string) bool { return !slices.Contains(refusedBy, other) })
 		list, err := json.Marshal(refusedBy)
 		if err != nil {
 			return err

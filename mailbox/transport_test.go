@@ -222,6 +222,29 @@ func TestARecipientsRefusalIsFinalOnlyWithoutCarriers(t *testing.T) {
 	})
 }
 
+func TestMailThatEveryCarrierRefusesIsLeftToTheTransport(t *testing.T) {
+	onWire(t, func(t *testing.T, w *wire, c *carriertest.Carrier) {
+		alice, bob := w.agent(c), w.agent(nil)
+		got := record(bob, mailbox.KindMessage)
+		c.Refuse(refusal.ErrNotAdmitted)
+		w.takes(5 * time.Second)
+		send(t, alice, bob, "slow")
+
+		w.fail(refusal.ErrBodyTooLarge)
+		_, err := alice.Send(t.Context(), bob.Peer(), mailbox.Text("refused by all"))
+		require.Error(t, err)
+		require.NotErrorIs(t, err, mailbox.ErrQueued)
+
+		w.fail(errAway)
+		_, err = alice.Send(t.Context(), bob.Peer(), mailbox.Text("late"))
+		require.ErrorIs(t, err, mailbox.ErrQueued)
+		pass(time.Minute)
+		w.fail(nil)
+		pass(time.Minute)
+		require.Equal(t, []string{"slow", "late"}, got.texts())
+	})
+}
+
 func TestTransportCarriesABlobsReference(t *testing.T) {
 	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		net.AddBroker()
