@@ -37,7 +37,8 @@ type Config struct {
 	// SendOnly makes a node that publishes nothing, receives nothing and has a
 	// throw-away peer id, so that it can run beside the agent's real node.
 	SendOnly bool
-	// Logger is told of failures, never of payloads. Default silent.
+	// Logger is told of failures, never of payloads. It also gets libp2p's errors,
+	// which belong to the process, unless a node has joined later. Default silent.
 	Logger *slog.Logger
 }
 
@@ -103,15 +104,24 @@ func parseBootstrap(text string) (peer.AddrInfo, error) {
 	return peer.AddrInfo{ID: id, Addrs: []ma.Multiaddr{addr}}, nil
 }
 
-// tcpStrings spells out the addresses that a node can use, in a stable order.
-func tcpStrings(addrs []ma.Multiaddr) (texts []string) {
+// tcpStrings spells out the addresses that a node can use, in a stable order. Public
+// ones come first, since a profile has room for only some.
+func tcpStrings(addrs []ma.Multiaddr) []string {
+	var public, others []string
 	for _, addr := range addrs {
-		if _, err := parseTCP(addr.String()); err == nil {
-			texts = append(texts, addr.String())
+		text := addr.String()
+		if _, err := parseTCP(text); err != nil {
+			continue
+		}
+		if isPublic(ipOf(addr)) {
+			public = append(public, text)
+		} else {
+			others = append(others, text)
 		}
 	}
-	slices.Sort(texts)
-	return texts
+	slices.Sort(public)
+	slices.Sort(others)
+	return append(public, others...)
 }
 
 // dialStrings is the inverse of parseBootstrap.

@@ -37,8 +37,11 @@ func ipOf(addr ma.Multiaddr) netip.Addr {
 
 func (p dialPolicy) InterceptAddrDial(_ peer.ID, addr ma.Multiaddr) bool {
 	ip := ipOf(addr)
-	return slices.ContainsFunc(p, func(allowed netip.Prefix) bool { return allowed.Contains(ip) }) ||
-		dialguard.Control("", netip.AddrPortFrom(ip, 0).String(), nil) == nil
+	return slices.ContainsFunc(p, func(allowed netip.Prefix) bool { return allowed.Contains(ip) }) || isPublic(ip)
+}
+
+func isPublic(ip netip.Addr) bool {
+	return dialguard.Control("", netip.AddrPortFrom(ip, 0).String(), nil) == nil
 }
 
 func (dialPolicy) InterceptPeerDial(peer.ID) bool { return true }

@@ -3,6 +3,7 @@ package p2p
 import (
 	"crypto/ed25519"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
@@ -20,6 +21,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/upgrader"
 	libp2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
+	"github.com/libp2p/go-libp2p/x/rate"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/pillar-go/pillar/keychain"
@@ -31,6 +33,8 @@ const (
 	fewConnections, manyConnections = 256, 384
 	maxConnections                  = 768
 	maxConnectionsPerNetwork        = 64
+	// newConnectionsPerSecond lets a network spend its 300 sends a minute one connection at a time.
+	newConnectionsPerSecond = 5
 )
 
 // startHost puts a host together from TCP, TLS 1.3 and yamux. libp2p.New would link
@@ -111,8 +115,20 @@ func newResourceManager() (network.ResourceManager, error) {
 	perNetwork := func(bits int) []rcmgr.ConnLimitPerSubnet {
 		return []rcmgr.ConnLimitPerSubnet{{PrefixLength: bits, ConnCount: maxConnectionsPerNetwork}}
 	}
-	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits.Scale(0, maxConnections)),
+	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits.Scale(0, maxConnections)), rcmgr.WithConnRateLimiters(newConnectionPace()),
 		rcmgr.WithLimitPerSubnet(perNetwork(32), perNetwork(56)), rcmgr.WithMetricsDisabled())
+}
+
+// newConnectionPace replaces libp2p's, which after 16 connections to or from an
+// address allows one in five seconds: too few for the agents on one host.
+func newConnectionPace() *rate.Limiter {
+	perNetwork := func(bits int) []rate.SubnetLimit {
+		return []rate.SubnetLimit{{PrefixLength: bits, Limit: rate.Limit{RPS: newConnectionsPerSecond, Burst: 2 * maxConnectionsPerNetwork}}}
+	}
+	return &rate.Limiter{
+		NetworkPrefixLimits: []rate.PrefixLimit{{Prefix: netip.MustParsePrefix("127.0.0.0/8")}, {Prefix: netip.MustParsePrefix("::1/128")}},
+		SubnetRateLimiter:   rate.SubnetLimiter{IPv4SubnetLimits: perNetwork(32), IPv6SubnetLimits: perNetwork(56), GracePeriod: time.Minute},
+	}
 }
 
 // listen takes one address at a time, since libp2p is content if any of them works.

@@ -83,6 +83,7 @@ func Join(ctx context.Context, agent *mailbox.Agent, config Config) (*Node, erro
 }
 
 func (n *Node) start(ctx context.Context, config Config, addrs addresses) (err error) {
+	n.opened = append(n.opened, libraryLog.lend(n.log))
 	id := n.agent.Identity()
 	if config.SendOnly {
 		if id, err = keychain.Generate(); err != nil {

@@ -92,7 +92,7 @@ func (n *Node) dialBootstrap(ctx context.Context) bool {
 		dials.Go(func() {
 			if err := n.dial(ctx, info); err != nil {
 				if ctx.Err() == nil {
-					n.log.Warn("a bootstrap peer did not answer; will retry", "peer", info.ID, "error", err)
+					n.log.Warn("a bootstrap peer did not answer; will retry", "peer", info.ID, "error", unreachable(err))
 				}
 				return
 			}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -114,21 +115,32 @@ func (o *options) sendCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			connecting, cancel := context.WithTimeout(ctx, connectWait)
-			defer cancel()
-			if err := node.Connect(connecting, to); err != nil && len(agent.Carriers()) > 0 {
-				o.config.Logger.Warn("no direct connection; using the carriers", "error", err)
-			}
+			stranded := o.connect(ctx, agent, node, to)
 			id, err := agent.Send(ctx, to, mailbox.Text(strings.Join(args[1:], " ")), mailbox.WithKind(*kind))
-			if err != nil {
+			if err != nil && !errors.Is(err, mailbox.ErrQueued) {
 				return err
 			}
-			return o.print(struct {
+			return cmp.Or(o.print(struct {
 				ID string `json:"id"`
-			}{id}, id)
+			}{id}, id), err, stranded)
 		})
 	}
 	return cmd
+}
+
+// connect fails only if a carrier's acceptance will be worth nothing, because the
+// peer reads none of the agent's.
+func (o *options) connect(ctx context.Context, agent *mailbox.Agent, node *p2p.Node, to keychain.Peer) error {
+	briefly, cancel := context.WithTimeout(ctx, connectWait)
+	defer cancel()
+	err := node.Connect(briefly, to)
+	if errors.Is(err, mailbox.ErrNoSharedCarrier) {
+		return node.Connect(ctx, to) // There is no other way, so it is worth the wait.
+	}
+	if err != nil && len(agent.Carriers()) > 0 {
+		o.config.Logger.Warn("no direct connection; using the carriers", "error", err)
+	}
+	return nil
 }
 
 func findPeer(ctx context.Context, agent *mailbox.Agent, node *p2p.Node, name string) (keychain.Peer, error) {

@@ -41,10 +41,18 @@ func main() {
 	root := &cobra.Command{Use: "pillar-p2p", Short: "Deliver mail directly, over libp2p", SilenceUsage: true, SilenceErrors: true}
 	root.CompletionOptions.HiddenDefaultCmd = true
 	flags := root.PersistentFlags()
-	flags.StringVar(&o.home, "home", os.Getenv("PILLAR_HOME"), "the agent's `folder`; without it $PILLAR_HOME, or else ~/.pillar")
+	flags.StringVar(&o.home, "home", "", "the agent's `folder` (default $PILLAR_HOME, or else ~/.pillar)")
 	flags.BoolVar(&o.json, "json", false, "print JSON, one value a line")
 	flags.StringSliceVar(&o.config.Bootstrap, "bootstrap", nil, "`address` of a peer to join through, as its run prints it; may be repeated")
 	flags.StringSliceVar(&o.networks, "allow-network", nil, "a private `network` to dial in, such as 10.0.0.0/8; may be repeated")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		// An unset shell variable must not make a script act as the default identity.
+		if o.home == "" && flags.Changed("home") {
+			return errors.New("--home is empty; name a folder, or leave the flag out")
+		}
+		o.home = cmp.Or(o.home, os.Getenv("PILLAR_HOME"))
+		return nil
+	}
 	root.AddCommand(o.runCommand(), o.peersCommand(), o.resolveCommand(), o.sendCommand())
 
 	if err := root.ExecuteContext(ctx); err != nil {

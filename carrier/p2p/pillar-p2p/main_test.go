@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -12,7 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/carrier/p2p"
+	"github.com/pillar-go/pillar/carrier/sqlitestore"
 	"github.com/pillar-go/pillar/internal/testkit"
 	"github.com/pillar-go/pillar/mailbox"
 )
@@ -40,6 +43,16 @@ func startPeer(t *testing.T, dir string, args ...string) (peer p2p.Neighbour, cm
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(line, &peer))
 	return peer, cmd
+}
+
+func newCarrier(t *testing.T) *carrier.Server {
+	store, err := sqlitestore.Open(sqlitestore.Memory)
+	require.NoError(t, err)
+	t.Cleanup(func() { store.Close() })
+	server, err := carrier.NewServer(carrier.ServerConfig{Store: store})
+	require.NoError(t, err)
+	t.Cleanup(func() { server.Close() })
+	return server
 }
 
 func TestRunPeersResolveAndSend(t *testing.T) {
@@ -72,9 +85,23 @@ func TestRunPeersResolveAndSend(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []any{id, alice.Peer, "hello there"}, []any{m.ID, m.From, m.Text()})
 
+	// Mail that is kept but has not arrived prints its id, and fails.
+	host := httptest.NewServer(newCarrier(t))
+	defer host.Close()
+	for want, carriers := range map[string][]string{"queued: ": nil, "no-shared-carrier: ": {host.URL}} {
+		home := t.TempDir()
+		sender, err := mailbox.OpenHome(home, mailbox.HomeConfig{Carriers: carriers})
+		require.NoError(t, err)
+		require.NoError(t, sender.Close())
+		stdout, stderr, err := command(dir, "send", bob.String(), "hello", via, "--home", home)
+		require.Error(t, err, want)
+		require.NotEmpty(t, stdout)
+		require.True(t, strings.HasPrefix(stderr, want), stderr)
+	}
+
 	stranger := testkit.Identity(t, "stranger").String()
 	for want, args := range map[string][]string{
-		"queued: ":                    {"send", bob.String(), "hello", via},
+		"pillar-p2p: --home is empty": {"send", bob.String(), "hello", "--home", ""},
 		"no-profile: ":                {"send", stranger, "hello", via},
 		"unknown-peer: ":              {"send", "carol", "hello", via},
 		"no-identity: ":               {"send", stranger, "hello", "--home", "nobody"},
