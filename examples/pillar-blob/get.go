@@ -71,7 +71,10 @@ func (g *getter) run(cmd *cobra.Command, args []string) error {
 	}
 	s := &search{say: g.say}
 	if len(args) > 0 {
-		s.mail = strings.TrimSpace(args[0])
+		// The id of a send that failed must not stand for anyone's file.
+		if s.mail = strings.TrimSpace(args[0]); s.mail == "" {
+			return errors.New("MAIL is empty; give an id or a number, or leave it out for the oldest unread file")
+		}
 	}
 	if g.from != "" {
 		home, err := g.home.Folder()

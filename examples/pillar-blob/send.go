@@ -54,6 +54,9 @@ whenever it is about to expire. It also finishes a send that failed with "queued
 	cmd.Flags().Var((*cli.Duration)(&wait), "wait", "stay for up to this long, through outages, until the recipient has the file")
 
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if c.config.Options.Blobs.TTL == 0 {
+			return errors.New("--ttl has to be longer than 0")
+		}
 		file, err := openInput(args[1])
 		if err != nil {
 			return err

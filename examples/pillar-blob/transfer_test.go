@@ -203,3 +203,13 @@ func TestTheBarFollowsOneTransferAndIsCleared(t *testing.T) {
 	assert.NotContains(t, screen.String(), "75%")
 	assert.Regexp(t, `\r *\r$`, screen.String())
 }
+
+func TestAnUnsetShellVariableTakesNoOnesFile(t *testing.T) {
+	w := newWorld(t)
+	w.send("data")
+	w.fails("pillar-blob: --from is empty", "bob", "get", "--from", "", "--out", "-")
+	w.fails("pillar-blob: MAIL is empty", "bob", "get", "", "--out", "-")
+	w.fails("pillar-blob: --key is empty", "alice", "send", "bob", "file", "--key", "")
+	w.fails("pillar-blob: --ttl has to be", "alice", "send", "bob", "file", "--ttl", "0s")
+	assert.Equal(t, "data", w.run("bob", "get", "--out", "-"))
+}

@@ -132,7 +132,7 @@ func TestBadFlagsAreNamedInOneLine(t *testing.T) {
 		"--trusted-proxies lb":    "neither an IP address",
 		"--tier-issuers abc":      "bad-publicKey: ",
 		"--allow typo.txt":        "typo.txt, line 2",
-		"--allow=":                "--allow needs",
+		"--allow=":                "--allow is empty",
 		"--allow empty.txt":       "lists no UUAID",
 		"--db typo.txt":           "not a database",
 		"--db nowhere/carrier.db": "no such file",
@@ -149,6 +149,6 @@ func Example() {
 	output, err := command("", "--allow", "").CombinedOutput()
 	fmt.Print(string(output), err)
 	// Output:
-	// pillar-carrier: --allow needs the path of a file; leave it out to serve everyone
+	// pillar-carrier: --allow is empty; give it a value, or leave the flag out
 	// exit status 1
 }

@@ -76,14 +76,10 @@ func (f *Flags) config(logger *slog.Logger) (config carrier.ServerConfig, err er
 		return config, errors.New("--ttl has to be longer than 0")
 	}
 	config.Limits.TTL = f.ttl
-	if config.TierIssuers, err = cli.ParseKeys("--tier-issuers", f.tierIssuers); err != nil || !f.cmd.Flags().Changed("allow") {
+	if config.TierIssuers, err = cli.ParseKeys("--tier-issuers", f.tierIssuers); err != nil || f.allowFile == "" {
 		return config, err
 	}
 
-	// An unset shell variable must not make a private carrier public.
-	if f.allowFile == "" {
-		return config, errors.New("--allow needs the path of a file; leave it out to serve everyone")
-	}
 	agents, err := cli.ReadUUAIDs(f.allowFile)
 	if err != nil {
 		return config, err

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -36,6 +37,10 @@ func AddFlag(cmd *cobra.Command) *Registry {
 func (r *Registry) start(ctx context.Context, logger *slog.Logger) error {
 	if r.address == "" {
 		return nil
+	}
+	// "$HOST:9799" with no HOST must not publish them.
+	if strings.HasPrefix(r.address, ":") {
+		return fmt.Errorf("--metrics needs a host: 127.0.0.1%s, or 0.0.0.0%[1]s for every interface", r.address)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", r.address)
 	if err != nil {

@@ -20,13 +20,9 @@ func (f *Flags) AcceptDBURL(cmd *cobra.Command) {
 // DBIsURL reports whether --db names a database server and not a file.
 func (f *Flags) DBIsURL() bool { return connectionString.MatchString(f.DB) }
 
-// checkDBBefore makes cmd refuse a URL that it cannot use.
-func (f *Flags) checkDBBefore(cmd *cobra.Command) {
-	next := cmd.PreRunE
-	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
-		if f.DBIsURL() && !f.acceptsURL {
-			return errors.New("this server's --db is the path of a SQLite file; only a carrier can use PostgreSQL")
-		}
-		return next(cmd, args)
+func (f *Flags) checkDB() error {
+	if f.DBIsURL() && !f.acceptsURL {
+		return errors.New("this server's --db is the path of a SQLite file; only a carrier can use PostgreSQL")
 	}
+	return nil
 }

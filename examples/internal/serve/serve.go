@@ -3,6 +3,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pillar-go/pillar/examples/internal/cli"
 	"github.com/pillar-go/pillar/examples/internal/metrics"
 )
 
@@ -38,11 +40,11 @@ type Flags struct {
 }
 
 // AddFlags gives cmd --host, --port, --db, --limits, --trusted-proxies and --metrics.
-// It takes over cmd.PreRunE.
+// It takes over cmd.PreRunE, which refuses any flag of cmd that is given empty.
 func AddFlags(cmd *cobra.Command, port uint16, db string) *Flags {
 	f := &Flags{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}}
 	flags := cmd.Flags()
-	flags.StringVar(&f.host, "host", "127.0.0.1", "`address` to listen on; put a TLS proxy in front")
+	flags.StringVar(&f.host, "host", "127.0.0.1", "`address` to listen on, or 0.0.0.0 for all; put a TLS proxy in front")
 	flags.Uint16Var(&f.port, "port", port, "`port` to listen on; 0 picks a free one")
 	flags.StringVar(&f.DB, "db", db, "the SQLite `file`")
 	flags.Func("limits", "`preset`: public, or fleet for your own agents (default public)", f.setLimits)
@@ -56,7 +58,13 @@ func AddFlags(cmd *cobra.Command, port uint16, db string) *Flags {
 			return err
 		})
 	f.Metrics = metrics.AddFlag(cmd)
-	f.checkDBBefore(cmd)
+	startMetrics := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if err := cmp.Or(cli.RefuseEmptyFlags(cmd), f.checkDB()); err != nil {
+			return err
+		}
+		return startMetrics(cmd, args)
+	}
 	return f
 }
 

@@ -35,3 +35,18 @@ func TestConnectionStringIsNeverAFileName(t *testing.T) {
 		assert.NotContains(t, fmt.Sprint(err), "hush")
 	}
 }
+
+// The command does nothing, so no socket is opened.
+func TestAnUnsetShellVariableIsRefused(t *testing.T) {
+	for arg, want := range map[string]string{
+		"--host=": "--host is empty", "--host= ": "--host is empty", "--db=": "--db is empty",
+		"--key-file=": "--key-file is empty", "--carrier=": "--carrier is empty", "--metrics=:x": "needs a host",
+	} {
+		cmd := &cobra.Command{Run: func(*cobra.Command, []string) {}, SilenceErrors: true, SilenceUsage: true}
+		serve.AddFlags(cmd, 0, "server.db")
+		cmd.Flags().String("key-file", "", "")
+		cmd.Flags().StringSlice("carrier", nil, "")
+		cmd.SetArgs([]string{"--limits=fleet", arg})
+		assert.ErrorContains(t, cmd.Execute(), want)
+	}
+}
