@@ -42,7 +42,7 @@ func BenchmarkCheckAndDecrypt10MiB(b *testing.B) {
 // BenchmarkBroker times whole transfers over loopback, the broker's fsyncs included.
 func BenchmarkBroker(b *testing.B) {
 	for _, size := range []int{32 << 10, 1 << 20, blob.MaxSize} {
-		host := httptest.NewServer(newBroker(b, broker.Config{Limits: broker.FleetLimits()}))
+		host := httptest.NewServer(newBroker(b, broker.ServerConfig{Limits: broker.FleetLimits()}))
 		defer host.Close()
 		alice, data := testkit.Identity(b, "alice"), noise(size)
 		client := newClient(b, blob.ClientConfig{Identity: alice, Brokers: []string{host.URL}})

@@ -35,8 +35,8 @@ type ClientConfig struct {
 	// Registry vouches for senders that are not self-certified, and supplies this
 	// identity's own badge. Default none: only self-certified agents take part.
 	Registry Registry
-	// KeyID is the keyId of this identity's badge. By default Registry is asked.
-	KeyID string
+	// BadgeKeyID is the keyId of this identity's badge. By default Registry is asked.
+	BadgeKeyID string
 	// HTTPClient reaches Brokers, except that no redirect is followed. Its own
 	// Timeout, if any, has to allow for a whole transfer. It is never used for an
 	// address that someone else chose.
@@ -98,8 +98,8 @@ func (c *Client) Close() error {
 // keyIDs lists the ways in which the identity can prove itself, best first.
 func (c *Client) keyIDs(ctx context.Context) ([]string, error) {
 	id := c.config.Identity
-	if c.config.KeyID != "" {
-		return []string{c.config.KeyID}, nil
+	if c.config.BadgeKeyID != "" {
+		return []string{c.config.BadgeKeyID}, nil
 	}
 	badge, err := badgeOf(ctx, c.config.Registry, id.UUAID(), id.PublicKey())
 	selfCertified := id.PublicKey().SelfCertifies(id.UUAID())

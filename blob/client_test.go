@@ -24,7 +24,7 @@ import (
 )
 
 func TestRoundTripWithProgress(t *testing.T) {
-	inWorld(t, broker.Config{}, func(w *world) {
+	inWorld(t, broker.ServerConfig{}, func(w *world) {
 		// A size that is given may be wrong, as of a file that grows.
 		for _, c := range []struct{ size, given int }{{1, 0}, {1 << 20, 0}, {1<<20 + 1, 0}, {70_000, 70_000}, {70_000, 5}, {5, 70_000}} {
 			data := noise(c.size)
@@ -55,7 +55,7 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestWhatCannotBeSentMakesNoRequest(t *testing.T) {
-	inWorld(t, broker.Config{}, func(w *world) {
+	inWorld(t, broker.ServerConfig{}, func(w *world) {
 		client, draft := newClient(w, w.config(w.alice)), blob.Draft{To: w.bob.UUAID()}
 		upload := func(draft blob.Draft, data io.Reader, size int64) error {
 			_, err := client.Upload(w.Context(), draft, data, blob.UploadOptions{Size: size})
@@ -78,7 +78,7 @@ func TestWhatCannotBeSentMakesNoRequest(t *testing.T) {
 }
 
 func TestWhatCannotBeFetchedMakesNoRequest(t *testing.T) {
-	inWorld(t, broker.Config{}, func(w *world) {
+	inWorld(t, broker.ServerConfig{}, func(w *world) {
 		ref := w.mustUpload([]byte("data"))
 		w.requests = nil
 		_, err := newClient(w, w.config(w.alice)).Download(w.Context(), ref, blob.DownloadOptions{})
@@ -100,7 +100,7 @@ func TestWhatCannotBeFetchedMakesNoRequest(t *testing.T) {
 func TestEachStepIsTriedThreeTimes(t *testing.T) {
 	for _, step := range []string{"challenge", "reserve", "PUT", "finalize", "redeem", "GET"} {
 		for times, want := range map[int]string{2: "", 3: "blob-broker-unreachable"} {
-			inWorld(t, broker.Config{}, func(w *world) {
+			inWorld(t, broker.ServerConfig{}, func(w *world) {
 				w.fail(step, times, hangUp)
 				data := noise(1000)
 				ref, err := w.upload(data)
@@ -122,7 +122,7 @@ func TestEachStepIsTriedThreeTimes(t *testing.T) {
 
 func TestALostReplyLosesNothing(t *testing.T) {
 	for _, step := range []string{"reserve", "PUT", "finalize", "redeem"} {
-		inWorld(t, broker.Config{}, func(w *world) {
+		inWorld(t, broker.ServerConfig{}, func(w *world) {
 			w.fail(step, 1, func(_ http.ResponseWriter, r *http.Request) {
 				w.server.ServeHTTP(httptest.NewRecorder(), r)
 				panic(http.ErrAbortHandler)
@@ -134,7 +134,7 @@ func TestALostReplyLosesNothing(t *testing.T) {
 }
 
 func TestRetryAfterIsSatOutOnlyIfItIsShort(t *testing.T) {
-	inWorld(t, broker.Config{Limits: broker.Limits{ChallengesPerMinute: 1, DailyObjects: 1}}, func(w *world) {
+	inWorld(t, broker.ServerConfig{Limits: broker.Limits{ChallengesPerMinute: 1, DailyObjects: 1}}, func(w *world) {
 		start := time.Now()
 		w.mustUpload([]byte("data"))
 		assert.Equal(w, time.Minute, time.Since(start))
@@ -148,9 +148,9 @@ func TestRetryAfterIsSatOutOnlyIfItIsShort(t *testing.T) {
 }
 
 func TestAnUploadGoesOnToTheNextBroker(t *testing.T) {
-	inWorld(t, broker.Config{Limits: broker.Limits{StoreBytes: 10}}, func(w *world) {
+	inWorld(t, broker.ServerConfig{Limits: broker.Limits{StoreBytes: 10}}, func(w *world) {
 		config := w.config(w.alice)
-		config.Brokers = append(config.Brokers, w.network.Serve(newBroker(w, broker.Config{})))
+		config.Brokers = append(config.Brokers, w.network.Serve(newBroker(w, broker.ServerConfig{})))
 		ref, err := newClient(w, config).Upload(w.Context(), blob.Draft{To: w.bob.UUAID()}, strings.NewReader("data"), blob.UploadOptions{})
 		require.NoError(w, err)
 		assert.Equal(w, config.Brokers[1], ref.Broker())
@@ -167,7 +167,7 @@ func TestABrokerWithoutCodesGetsThemByStatus(t *testing.T) {
 		404: blob.ErrBrokerNotFound, 410: blob.ErrBrokerExpired, 409: blob.ErrBrokerReplay,
 		401: blob.ErrBrokerRejected, 302: blob.ErrBrokerRejected, 502: blob.ErrBrokerRejected,
 	} {
-		inWorld(t, broker.Config{}, func(w *world) {
+		inWorld(t, broker.ServerConfig{}, func(w *world) {
 			w.fail("reserve", 3, answer(status, `{"error": "no\u001b[2J"}`))
 			_, err := w.upload([]byte("data"))
 			require.ErrorIs(w, err, want)
@@ -179,7 +179,7 @@ func TestABrokerWithoutCodesGetsThemByStatus(t *testing.T) {
 }
 
 func TestOnlyTheChallengeThatWasAskedForIsSigned(t *testing.T) {
-	inWorld(t, broker.Config{}, func(w *world) {
+	inWorld(t, broker.ServerConfig{}, func(w *world) {
 		ref := w.mustUpload([]byte("data"))
 		w.fail("challenge", 1, answer(200, fmt.Sprintf(`{"action": "redeem", "agent_uuaid": %q, "object_id": %q}`, w.bob.UUAID(), somewhere.Object)))
 		_, err := w.download(ref)
@@ -201,7 +201,7 @@ func TestWhatTheBrokerLostOrAlteredGetsItsCode(t *testing.T) {
 		{"redeem", answer(422, `{"code": "stored_blob_missing"}`), blob.ErrNotFound},
 		{"redeem", answer(410, `{"code": "blob_expired"}`), blob.ErrExpired},
 	} {
-		inWorld(t, broker.Config{}, func(w *world) {
+		inWorld(t, broker.ServerConfig{}, func(w *world) {
 			ref := w.mustUpload([]byte("data"))
 			w.fail(c.step, 3, c.serve)
 			data, err := w.download(ref)
@@ -212,7 +212,7 @@ func TestWhatTheBrokerLostOrAlteredGetsItsCode(t *testing.T) {
 }
 
 func TestAStalledTransferIsBrokenOffAndTriedAgain(t *testing.T) {
-	inWorld(t, broker.Config{}, func(w *world) {
+	inWorld(t, broker.ServerConfig{}, func(w *world) {
 		stall := func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 		w.fail("PUT", 1, stall)
 		w.fail("GET", 3, stall)
@@ -241,7 +241,7 @@ func (c cutShort) Write(p []byte) (int, error) {
 }
 
 func TestABrokenDownloadResumes(t *testing.T) {
-	server, ranges := newBroker(t, broker.Config{}), make(chan string, 3)
+	server, ranges := newBroker(t, broker.ServerConfig{}), make(chan string, 3)
 	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {
 			if ranges <- r.Header.Get("Range"); len(ranges) == 1 {
@@ -272,7 +272,7 @@ func TestAnAddressThatAStrangerChoseMustBePublic(t *testing.T) {
 	draft := blob.Draft{To: alice.UUAID()}
 
 	for _, private := range []string{plain.URL, secure.URL} {
-		host := httptest.NewServer(newBroker(t, broker.Config{PublicURL: private}))
+		host := httptest.NewServer(newBroker(t, broker.ServerConfig{PublicURL: private}))
 		defer host.Close()
 		client := newClient(t, blob.ClientConfig{Identity: alice, Brokers: []string{host.URL}, HTTPClient: secure.Client()})
 

@@ -26,7 +26,7 @@ func must[T any](value T, err error) T {
 func Example() {
 	dir := must(os.MkdirTemp("", "broker"))
 	defer os.RemoveAll(dir)
-	server := must(broker.NewServer(broker.Config{Path: filepath.Join(dir, "broker.db")}))
+	server := must(broker.NewServer(broker.ServerConfig{Path: filepath.Join(dir, "broker.db")}))
 	defer server.Close()
 	host := httptest.NewServer(server)
 	defer host.Close()

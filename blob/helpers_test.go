@@ -40,7 +40,7 @@ type fault struct {
 	serve http.HandlerFunc
 }
 
-func inWorld(t *testing.T, config broker.Config, test func(w *world)) {
+func inWorld(t *testing.T, config broker.ServerConfig, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
 			T: t, network: carriertest.NewNetwork(t), server: newBroker(t, config),
@@ -51,7 +51,7 @@ func inWorld(t *testing.T, config broker.Config, test func(w *world)) {
 	})
 }
 
-func newBroker(tb testing.TB, config broker.Config) *broker.Server {
+func newBroker(tb testing.TB, config broker.ServerConfig) *broker.Server {
 	config.Path = filepath.Join(tb.TempDir(), "broker.db")
 	server, err := broker.NewServer(config)
 	require.NoError(tb, err)

@@ -91,7 +91,7 @@ func TestARevocationIsSeenWithinAMinute(t *testing.T) {
 func TestADeviceSendsUnderItsBadge(t *testing.T) {
 	device, err := testkit.Identity(t, "alice").As("foundation", "device")
 	require.NoError(t, err)
-	inWorld(t, broker.Config{Registry: vouchingFor(device)}, func(w *world) {
+	inWorld(t, broker.ServerConfig{Registry: vouchingFor(device)}, func(w *world) {
 		sender, recipient := w.config(device), w.config(w.bob)
 		sender.Registry = vouchingFor(device)
 		draft := blob.Draft{To: w.bob.UUAID(), TTL: 7 * 24 * time.Hour}
@@ -117,7 +117,7 @@ func TestADeviceSendsUnderItsBadge(t *testing.T) {
 }
 
 func TestASelfCertifiedAgentDoesWithoutABadgeThatTheBrokerCannotCheck(t *testing.T) {
-	inWorld(t, broker.Config{}, func(w *world) {
+	inWorld(t, broker.ServerConfig{}, func(w *world) {
 		config := w.config(w.alice)
 		config.Registry = vouchingFor(w.alice)
 		ref, err := newClient(w, config).Upload(w.Context(), blob.Draft{To: w.bob.UUAID()}, strings.NewReader("data"), blob.UploadOptions{})

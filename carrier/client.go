@@ -113,6 +113,9 @@ func byBaseURL[V any](values map[string]V) map[string]V {
 // proven first.
 func (c *Client) Carriers() []string { return slices.Clone(c.carriers) }
 
+// UUAID names the identity that signs the client's inbox reads.
+func (c *Client) UUAID() keychain.UUAID { return c.config.Identity.UUAID() }
+
 // Close drops the idle connections of a client that was given no HTTPClient.
 func (c *Client) Close() error {
 	c.release()

@@ -14,7 +14,6 @@ const Unlimited = -1
 
 const (
 	rateWindow   = time.Minute
-	maxClockSkew = 5 * time.Minute
 	maxStaleness = 24 * time.Hour
 )
 
@@ -48,7 +47,8 @@ type Limits struct {
 	// negative keeps none.
 	ReservedStorePercent int
 	// SharePercent of StoreBytes is the most that one key, or one network, may
-	// hold. Default 25.
+	// hold. Likewise of Polls, for one key that reads under delegations, as a push
+	// relay does. Default 25.
 	SharePercent int
 	// TTL is how long an envelope is kept, read or not. Default 14 days.
 	TTL time.Duration
@@ -112,6 +112,13 @@ func (l Limits) validate() error {
 
 func (l Limits) polls(priority bool) int64 {
 	return unreserved(int64(l.Polls), l.ReservedPollPercent, priority)
+}
+
+func (l Limits) pollsPerDelegate() int64 {
+	if l.Polls < 0 || l.SharePercent < 0 {
+		return math.MaxInt64
+	}
+	return max(percent(int64(l.Polls), l.SharePercent), 1)
 }
 
 func (l Limits) quota(priority bool) Quota {

@@ -25,9 +25,10 @@ var ErrBadSeedInfo = &refusal.Error{
 
 // SeedConfig gives a carrier an identity, with which it signs GET /v1/seed-info.
 type SeedConfig struct {
+	// Identity is the seed's own. Each seed needs another.
 	Identity *keychain.Identity
-	// URL is where the public reaches the carrier.
-	URL string
+	// PublicURL is where others reach the carrier.
+	PublicURL string
 	// FirstSeen is when the seed first ran. It defaults to the identity's age.
 	FirstSeen time.Time
 }
@@ -39,8 +40,8 @@ func (c *SeedConfig) validate() error {
 	if c.Identity == nil {
 		return errors.New("carrier: SeedConfig.Identity is required")
 	}
-	if _, err := httpx.BaseURL(c.URL); err != nil {
-		return fmt.Errorf("carrier: SeedConfig.URL: %w", err)
+	if _, err := httpx.BaseURL(c.PublicURL); err != nil {
+		return fmt.Errorf("carrier: SeedConfig.PublicURL: %w", err)
 	}
 	return nil
 }
@@ -106,7 +107,7 @@ func (s *Server) serveSeedInfo(w http.ResponseWriter, r *http.Request) {
 		s.refuse(w, s.storeFailed(err))
 		return
 	}
-	url, _ := httpx.BaseURL(seed.URL) // NewServer has checked it.
+	url, _ := httpx.BaseURL(seed.PublicURL) // NewServer has checked it.
 	document, err := signed.Sign(seed.Identity, seedDocument{
 		V:         1,
 		URL:       url,

@@ -18,7 +18,7 @@ func seedInfo(tb testing.TB) []byte {
 	tb.Helper()
 	seed := testkit.Identity(tb, "seed")
 	c := carriertest.New(tb, func(config *carrier.ServerConfig) {
-		config.Seed = &carrier.SeedConfig{Identity: seed, URL: "https://Seed.example/"}
+		config.Seed = &carrier.SeedConfig{Identity: seed, PublicURL: "https://Seed.example/"}
 	})
 	post(tb, c, seal(tb, seed, seed, 1).Bytes())
 	response, err := c.HTTPClient().Get(c.URL + "/v1/seed-info")

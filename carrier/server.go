@@ -61,6 +61,7 @@ type Server struct {
 	budgets   budgets
 	logBudget *ratelimit.Window
 	counters  counters
+	slots     pollSlots
 	startedAt time.Time
 
 	hostsMu sync.Mutex
@@ -93,6 +94,7 @@ func NewServer(config ServerConfig) (*Server, error) {
 		clients:   clientaddr.New(config.TrustedProxies, logger),
 		budgets:   newBudgets(),
 		logBudget: ratelimit.New(time.Minute),
+		slots:     pollSlots{byDelegate: map[keychain.PublicKey]int64{}},
 		startedAt: time.Now(),
 		hosts:     map[*http.Server]<-chan struct{}{},
 		idle:      make(chan struct{}, 1),

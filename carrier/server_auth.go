@@ -9,38 +9,40 @@ import (
 
 	"github.com/pillar-go/pillar/delegation"
 	"github.com/pillar-go/pillar/internal/signed"
+	"github.com/pillar-go/pillar/internal/wiretime"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/refusal"
 )
 
 // authenticate checks that a request is signed by the inbox's owner, or by a
-// delegate who may read it. Every refusal is a 401.
-func authenticate(header http.Header, inbox keychain.UUAID, since int64, now time.Time) error {
+// delegate who may read it, whose key it returns. Every refusal is a 401.
+func authenticate(header http.Header, inbox keychain.UUAID, since int64, now time.Time) (delegate *keychain.PublicKey, err error) {
 	keyHex, timestamp, signatureHex := header.Get(headerPublicKey), header.Get(headerTimestamp), header.Get(headerSignature)
 	if keyHex == "" || timestamp == "" || signatureHex == "" {
-		return refusal.ErrMissingAuthHeaders
+		return nil, refusal.ErrMissingAuthHeaders
 	}
 	var key keychain.PublicKey
 	if key.UnmarshalText([]byte(keyHex)) != nil {
-		return refusal.ErrBadPubkey
+		return nil, refusal.ErrBadPubkey
 	}
 	signature, err := hex.DecodeString(signatureHex)
 	if err != nil || len(signature) != len(signed.Signature{}) {
-		return refusal.ErrBadSigEncoding
+		return nil, refusal.ErrBadSigEncoding
 	}
 	millis, err := strconv.ParseInt(timestamp, 10, 54)
-	if err != nil || now.Sub(time.UnixMilli(millis)).Abs() > maxClockSkew {
-		return refusal.ErrClockSkew
+	if err != nil || now.Sub(time.UnixMilli(millis)).Abs() > wiretime.MaxSkew {
+		return nil, refusal.ErrClockSkew
 	}
 	if !key.Owns(inbox) {
 		if err := checkInboxDelegation(header.Get(headerDelegation), keyHex, inbox, now); err != nil {
-			return err
+			return nil, err
 		}
+		delegate = new(key)
 	}
 	if !key.Verify(inboxText(inbox, since, timestamp), signature) {
-		return refusal.ErrBadSignature.WithStatus(http.StatusUnauthorized)
+		return nil, refusal.ErrBadSignature.WithStatus(http.StatusUnauthorized)
 	}
-	return nil
+	return delegate, nil
 }
 
 func checkInboxDelegation(document, keyHex string, inbox keychain.UUAID, now time.Time) error {

@@ -26,6 +26,8 @@ type poll struct {
 	span     Span
 	wait     time.Duration
 	priority bool
+	// delegate is the reader's key if the inbox is not its own, and else nil.
+	delegate *keychain.PublicKey
 	// rows are the first of the page.
 	rows []Row
 
@@ -69,7 +71,7 @@ func (s *Server) beginPoll(w http.ResponseWriter, r *http.Request, p *poll) (err
 	if p.span.After, p.wait, err = parseInboxQuery(r.URL.RawQuery, s.limits.MaxWait); err != nil {
 		return err
 	}
-	if err := authenticate(r.Header, inbox, p.span.After, now); err != nil {
+	if p.delegate, err = authenticate(r.Header, inbox, p.span.After, now); err != nil {
 		return err
 	}
 	if err := s.admit(r, Access{Inbox: inbox}); err != nil {
@@ -100,10 +102,10 @@ func parseInboxQuery(rawQuery string, maxWait time.Duration) (since int64, wait 
 
 // awaitRows holds a poll until it has rows, its time is up, or anyone stops.
 func (s *Server) awaitRows(r *http.Request, p *poll) (err error) {
-	if !s.takePollSlot(p.priority) {
+	if !s.slots.take(p, s.limits) {
 		return refusal.ErrBusy.WithRetryAfter(busyFloor)
 	}
-	defer s.counters.openPolls.Add(-1)
+	defer s.slots.free(p)
 	timeout := time.After(p.wait)
 	for len(p.rows) == 0 && err == nil {
 		select {
@@ -117,18 +119,6 @@ func (s *Server) awaitRows(r *http.Request, p *poll) (err error) {
 		break
 	}
 	return err
-}
-
-func (s *Server) takePollSlot(priority bool) bool {
-	for limit := s.limits.polls(priority); ; {
-		open := s.counters.openPolls.Load()
-		if open >= limit {
-			return false
-		}
-		if s.counters.openPolls.CompareAndSwap(open, open+1) {
-			return true
-		}
-	}
 }
 
 func (s *Server) read(r *http.Request, span Span) ([]Row, error) {

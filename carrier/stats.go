@@ -23,8 +23,8 @@ type Stats struct {
 }
 
 type counters struct {
-	accepted, duplicates, served, expired, openPolls atomic.Int64
-	refusals                                         httpx.RefusalCounter
+	accepted, duplicates, served, expired atomic.Int64
+	refusals                              httpx.RefusalCounter
 }
 
 // Stats returns the server's counters.
@@ -34,7 +34,7 @@ func (s *Server) Stats() Stats {
 		Duplicates: s.counters.duplicates.Load(),
 		Served:     s.counters.served.Load(),
 		Expired:    s.counters.expired.Load(),
-		OpenPolls:  s.counters.openPolls.Load(),
+		OpenPolls:  s.slots.count(),
 		Refusals:   s.counters.refusals.Counts(),
 	}
 }

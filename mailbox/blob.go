@@ -120,7 +120,7 @@ func newBlobClient(id *keychain.Identity, config HomeConfig, stored Settings) (*
 		brokers = stored.Brokers
 	}
 	return blob.NewClient(blob.ClientConfig{
-		Identity: id, Brokers: brokers, Registry: config.Registry, KeyID: config.BadgeKeyID, HTTPClient: config.HTTPClient,
+		Identity: id, Brokers: brokers, Registry: config.Registry, BadgeKeyID: config.BadgeKeyID, HTTPClient: config.HTTPClient,
 	})
 }
 

@@ -39,12 +39,12 @@ var brokenRegistry = registryFunc(func(keychain.UUAID) (blob.Badge, error) { ret
 type provocation struct {
 	code    string
 	status  int
-	config  broker.Config
+	config  broker.ServerConfig
 	numbers protocol.Numbers
 	provoke func(r *rig) reply
 }
 
-func limited(limits broker.Limits) broker.Config { return broker.Config{Limits: limits} }
+func limited(limits broker.Limits) broker.ServerConfig { return broker.ServerConfig{Limits: limits} }
 
 func askingFor(body string) func(*rig) reply {
 	return func(r *rig) reply {
@@ -120,9 +120,9 @@ var proofFaults = []provocation{
 		provoke: func(r *rig) reply { return r.bob.challenge(protocol.Redeem, r.store()) },
 	},
 	{code: "registry_key_inactive", status: 401, provoke: reserving(withBadge)},
-	{code: "registry_unavailable", status: 503, config: broker.Config{Registry: brokenRegistry}, provoke: reserving(withBadge)},
+	{code: "registry_unavailable", status: 503, config: broker.ServerConfig{Registry: brokenRegistry}, provoke: reserving(withBadge)},
 	{code: "self_certified_uuaid_mismatch", status: 401, provoke: reserving(func(r *rig, _ *protocol.Payload) { r.alice.key = r.bob.key })},
-	{code: "self_certified_disabled", status: 401, config: broker.Config{Registry: brokenRegistry, BadgesOnly: true}, provoke: reservingFor(day)},
+	{code: "self_certified_disabled", status: 401, config: broker.ServerConfig{Registry: brokenRegistry, BadgesOnly: true}, provoke: reservingFor(day)},
 	{code: "signature_invalid", status: 401, provoke: func(r *rig) reply {
 		body := string(r.bob.sign(r.alice.payload(protocol.Reserve, "", r.terms(content, day))))
 		return r.alice.post(protocol.Reserve.Path(), []byte(strings.Replace(body, r.bob.key.PublicKey().String(), r.alice.key.PublicKey().String(), 1)))

@@ -18,7 +18,7 @@ func Example() {
 	}
 	defer os.RemoveAll(dir)
 
-	server, err := broker.NewServer(broker.Config{
+	server, err := broker.NewServer(broker.ServerConfig{
 		Path:   filepath.Join(dir, "broker.db"),
 		Limits: broker.Limits{StoreBytes: 100 << 30, DailyObjects: broker.Unlimited},
 	})

@@ -32,12 +32,12 @@ var content = []byte("0123456789")
 // rig is a broker, and a sender and a recipient who take one step at a time.
 type rig struct {
 	testing.TB
-	config     broker.Config
+	config     broker.ServerConfig
 	server     *broker.Server
 	alice, bob caller
 }
 
-func newRig(tb testing.TB, config broker.Config) *rig {
+func newRig(tb testing.TB, config broker.ServerConfig) *rig {
 	r := &rig{TB: tb, config: config}
 	if config.Path == "" {
 		r.config.Path = filepath.Join(tb.TempDir(), "broker.db")
@@ -49,7 +49,7 @@ func newRig(tb testing.TB, config broker.Config) *rig {
 }
 
 // withRig runs a test on a fake clock.
-func withRig(t *testing.T, config broker.Config, test func(r *rig)) {
+func withRig(t *testing.T, config broker.ServerConfig, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) { test(newRig(t, config)) })
 }
 

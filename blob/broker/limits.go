@@ -62,7 +62,7 @@ func PublicLimits() Limits { return Limits{}.withDefaults() }
 
 // FleetLimits suit a broker for one's own agents: no quotas, and a store of 64 GiB.
 // Whoever can reach such a broker can fill it, so keep it on a private network or
-// set [Config.BadgesOnly].
+// set [ServerConfig.BadgesOnly].
 func FleetLimits() Limits {
 	return Limits{
 		StoreBytes: 64 << 30,

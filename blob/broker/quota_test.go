@@ -109,7 +109,7 @@ func TestRedeemsHoldUnderConcurrencyAndAcrossARestart(t *testing.T) {
 }
 
 func TestAChallengeAndATicketServeNoCrowd(t *testing.T) {
-	withRig(t, broker.Config{}, func(r *rig) {
+	withRig(t, broker.ServerConfig{}, func(r *rig) {
 		payload := r.alice.payload(protocol.Reserve, "", r.terms(content, day))
 		assert.Equal(r, map[string]int{"": 1, "challenge_consumed": 15}, atOnce(func(int) reply { return r.alice.send(payload) }))
 
@@ -171,7 +171,7 @@ func TestABadgeLiftsTheLimitsOfTheSelfCertified(t *testing.T) {
 }
 
 func TestTheBoundsOfTheTTLCanBeAskedFor(t *testing.T) {
-	withRig(t, broker.Config{}, func(r *rig) {
+	withRig(t, broker.ServerConfig{}, func(r *rig) {
 		for _, ttl := range []time.Duration{time.Minute, 3 * day} {
 			payload := r.alice.payload(protocol.Reserve, "", r.terms(content, ttl))
 			pass(time.Second) // The request is on its way.
@@ -181,7 +181,7 @@ func TestTheBoundsOfTheTTLCanBeAskedFor(t *testing.T) {
 }
 
 func TestLimitsThatMakeNoSenseAreRefused(t *testing.T) {
-	for want, config := range map[string]broker.Config{
+	for want, config := range map[string]broker.ServerConfig{
 		"50 MiB at most":     limited(broker.Limits{ObjectBytes: 51 << 20}),
 		"negative":           limited(broker.Limits{TicketTTL: -1}),
 		"shortest TTL":       limited(broker.Limits{MinTTL: 4 * day}),

@@ -29,8 +29,8 @@ import (
 	"github.com/pillar-go/pillar/refusal"
 )
 
-// Config configures a [Server]. Path is required.
-type Config struct {
+// ServerConfig configures a [Server]. Path is required.
+type ServerConfig struct {
 	// Path is the SQLite file. The objects are kept beside it, in the folder
 	// Path + ".objects". One server at a time may have them open.
 	Path string
@@ -48,11 +48,12 @@ type Config struct {
 	// TrustedProxies are the peers whose X-Forwarded-For is believed. Default none;
 	// behind a proxy, all clients then share its budgets.
 	TrustedProxies []netip.Prefix
-	// Logger gets failures of the store and of the registry. Default silent.
+	// Logger gets failures of the store and of the registry, and hints at
+	// misconfiguration. Default silent.
 	Logger *slog.Logger
 }
 
-func (c Config) complete() (_ Config, err error) {
+func (c ServerConfig) complete() (_ ServerConfig, err error) {
 	switch {
 	case c.Path == "" || c.Path == sqlitedb.Memory:
 		return c, errors.New("it needs the path of its SQLite file, beside which it keeps the objects")
@@ -70,7 +71,7 @@ func (c Config) complete() (_ Config, err error) {
 
 // Server is a broker. It is safe for concurrent use.
 type Server struct {
-	config  Config
+	config  ServerConfig
 	service *service.Service
 	routes  http.Handler
 	store   *store
@@ -80,6 +81,7 @@ type Server struct {
 	// ticketsUsed counts the downloads of each ticket.
 	ticketsUsed *ratelimit.Window
 	uploads     turns
+	hints       *ratelimit.Window
 
 	stopSweeping context.CancelFunc
 	sweeping     sync.WaitGroup
@@ -90,7 +92,7 @@ type Server struct {
 
 // NewServer opens or creates the store, removes what a crash has left in it, and
 // starts the sweeper.
-func NewServer(config Config) (*Server, error) {
+func NewServer(config ServerConfig) (*Server, error) {
 	config, err := config.complete()
 	if err != nil {
 		return nil, fmt.Errorf("broker: %w", err)
@@ -108,6 +110,7 @@ func NewServer(config Config) (*Server, error) {
 		clients:     clientaddr.New(config.TrustedProxies, frame.Logger),
 		challenges:  newChallenges(),
 		ticketsUsed: ratelimit.New(config.Limits.TicketTTL),
+		hints:       ratelimit.New(time.Hour),
 		uploads:     turns{running: map[string]turn{}},
 	}
 	s.routes = frame.Routes(map[string]service.Route{

@@ -38,7 +38,7 @@ func (r *rig) roundTrip(url string) {
 }
 
 func TestItWorksUnderAPrefixAndBehindAProxyThatHidesIt(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, broker.ServerConfig{})
 	mux := http.NewServeMux()
 	mux.Handle("/files/", http.StripPrefix("/files", r.server))
 	mux.HandleFunc("/proxied/", func(w http.ResponseWriter, request *http.Request) {
@@ -52,7 +52,7 @@ func TestItWorksUnderAPrefixAndBehindAProxyThatHidesIt(t *testing.T) {
 
 func TestATicketsURLIsWholeForOtherClients(t *testing.T) {
 	for publicURL, want := range map[string]string{"": "https://host.test/files", "https://blobs.test/b/": "https://blobs.test/b"} {
-		r := newRig(t, broker.Config{PublicURL: publicURL})
+		r := newRig(t, broker.ServerConfig{PublicURL: publicURL})
 		body := r.alice.sign(r.alice.payload(protocol.Reserve, "", r.terms(content, day)))
 		request := httptest.NewRequest(http.MethodPost, "/files/pillar/blobs/reserve", bytes.NewReader(body))
 		request.Host, request.URL.Path = "host.test", protocol.Reserve.Path()
@@ -85,7 +85,7 @@ func TestAnInterruptedUploadLeavesNoFile(t *testing.T) {
 		"the broker closes":   func(r *rig, _ net.Conn) { require.NoError(r, r.server.Close()) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, broker.Config{})
+			r := newRig(t, broker.ServerConfig{})
 			connection := r.beginUpload(listen(t, r.server), r.reserve())
 			require.Len(t, r.files(), 1)
 			interrupt(r, connection)
@@ -96,7 +96,7 @@ func TestAnInterruptedUploadLeavesNoFile(t *testing.T) {
 }
 
 func TestARepeatedUploadBreaksOffTheOneThatHangs(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, broker.ServerConfig{})
 	reserved := r.reserve()
 	hanging := r.beginUpload(listen(t, r.server), reserved)
 	r.ok(r.put(reserved, content))
@@ -106,7 +106,7 @@ func TestARepeatedUploadBreaksOffTheOneThatHangs(t *testing.T) {
 }
 
 func TestAnUploadThatTricklesRunsOutOfTime(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, broker.ServerConfig{})
 	reserved := r.reserve()
 	r.config.Limits.TicketTTL = time.Second
 	r.restart()
@@ -147,7 +147,7 @@ func FuzzReserve(f *testing.F) {
 }
 
 func FuzzTicket(f *testing.F) {
-	r := newRig(f, broker.Config{})
+	r := newRig(f, broker.ServerConfig{})
 	reserved := r.upload()
 	r.ok(r.alice.act(protocol.Finalize, reserved.Object))
 	_, query, _ := strings.Cut(reserved.Upload.Path, "?")

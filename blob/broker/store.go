@@ -89,7 +89,7 @@ type store struct {
 	expired atomic.Int64
 }
 
-func openStore(frame *service.Service, config Config) (*store, error) {
+func openStore(frame *service.Service, config ServerConfig) (*store, error) {
 	dir, err := filepath.Abs(config.Path + ".objects")
 	if err != nil {
 		return nil, err

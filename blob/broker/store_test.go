@@ -25,7 +25,7 @@ func brokenOff() io.Reader {
 }
 
 func TestAFailedUploadLeavesNothingAndCanBeRepeated(t *testing.T) {
-	withRig(t, broker.Config{}, func(r *rig) {
+	withRig(t, broker.ServerConfig{}, func(r *rig) {
 		reserved := r.reserve()
 		for _, body := range []io.Reader{brokenOff(), strings.NewReader("9876543210")} {
 			assert.NotEmpty(r, r.putFrom(reserved, body, len(content)).code())
@@ -47,7 +47,7 @@ func TestAnUploadThatIsOvertakenIsNotKept(t *testing.T) {
 		},
 		func(*rig, string) { pass(2 * time.Hour) },
 	} {
-		withRig(t, broker.Config{}, func(r *rig) {
+		withRig(t, broker.ServerConfig{}, func(r *rig) {
 			reserved := r.reserve()
 			body, feed := io.Pipe()
 			go func() { assert.Equal(r, "upload_not_accepted", r.putFrom(reserved, body, len(content)).code()) }()
@@ -63,7 +63,7 @@ func TestAnUploadThatIsOvertakenIsNotKept(t *testing.T) {
 }
 
 func TestTheSweeperRemovesTheFileAndADayLaterTheRow(t *testing.T) {
-	withRig(t, broker.Config{}, func(r *rig) {
+	withRig(t, broker.ServerConfig{}, func(r *rig) {
 		object := r.store()
 		r.restartAfter(day)
 		ticket := r.ok(r.bob.act(protocol.Redeem, object)).Download
@@ -79,7 +79,7 @@ func TestTheSweeperRemovesTheFileAndADayLaterTheRow(t *testing.T) {
 }
 
 func TestAStartRemovesOnlyTheFilesThatNoRowClaims(t *testing.T) {
-	withRig(t, broker.Config{}, func(r *rig) {
+	withRig(t, broker.ServerConfig{}, func(r *rig) {
 		kept := r.store()
 		for _, name := range []string{r.reserve().Object, unknownObject, "notes.txt"} {
 			require.NoError(r, os.WriteFile(r.file(name), content, 0o600))
@@ -133,7 +133,7 @@ func TestFilesAndAccountsAgree(t *testing.T) {
 }
 
 func TestHealthReportsABrokenStore(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, broker.ServerConfig{})
 	assert.JSONEq(t, `{"ok": true}`, r.ok(r.get("/healthz")).Body.String())
 	assert.Empty(t, r.files())
 
@@ -173,6 +173,6 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 	db, err := sqlitedb.Open(path, sqlitedb.Schema{Name: "broker", Migrations: []string{`CREATE TABLE a (b)`, `CREATE TABLE c (d)`}})
 	require.NoError(t, err)
 	require.NoError(t, db.Close())
-	_, err = broker.NewServer(broker.Config{Path: path})
+	_, err = broker.NewServer(broker.ServerConfig{Path: path})
 	require.ErrorContains(t, err, "version 2")
 }

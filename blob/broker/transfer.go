@@ -91,7 +91,7 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request) error {
 
 	connection := http.NewResponseController(w)
 	_ = connection.SetWriteDeadline(time.Now().Add(s.config.Limits.TicketTTL + requestTimeout)) // As in bound.
-	defer s.bound(ctx, connection.SetReadDeadline)()
+	defer s.bound(ctx, r, connection.SetReadDeadline)()
 	body := &uploadBody{ctx, r.Body, &s.bytesIn}
 	if o.onDisk {
 		err = copyChecked(io.Discard, body, o) // The sender missed the first reply.
@@ -101,13 +101,14 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request) error {
 	if err == nil {
 		httpx.Reply(w, http.StatusOK, okReply{true})
 	}
+	s.checkHostBodyLimit(err)
 	return err
 }
 
 // bound gives a transfer its time in place of the host server's, and breaks it off
 // if ctx ends first. Middleware that hides the connection leaves both to the host.
-func (s *Server) bound(ctx context.Context, setDeadline func(time.Time) error) (stop func()) {
-	_ = setDeadline(time.Now().Add(s.config.Limits.TicketTTL))
+func (s *Server) bound(ctx context.Context, r *http.Request, setDeadline func(time.Time) error) (stop func()) {
+	s.checkHostTimeouts(r, setDeadline(time.Now().Add(s.config.Limits.TicketTTL)))
 	brokenOff := make(chan struct{})
 	inTime := context.AfterFunc(ctx, func() {
 		_ = setDeadline(time.Now())
@@ -131,7 +132,7 @@ func (b *uploadBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	b.count.Add(int64(n))
 	if err != io.EOF && (err != nil || b.ctx.Err() != nil) {
-		return n, protocol.ErrUploadFailed
+		return n, protocol.ErrUploadFailed.WithCause(err)
 	}
 	return n, err
 }
@@ -157,7 +158,7 @@ func (s *Server) download(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer file.Close()
 
-	defer s.bound(r.Context(), http.NewResponseController(w).SetWriteDeadline)()
+	defer s.bound(r.Context(), r, http.NewResponseController(w).SetWriteDeadline)()
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")

@@ -29,13 +29,13 @@ func crowd(b *testing.B, n int, probeInterval time.Duration) *mesh {
 	for i := range n {
 		var server *carrier.Server
 		seed := &carrier.SeedConfig{
-			Identity: testkit.Identity(b, fmt.Sprint("seed ", i)),
-			URL:      m.network.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { server.ServeHTTP(w, r) })),
+			Identity:  testkit.Identity(b, fmt.Sprint("seed ", i)),
+			PublicURL: m.network.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { server.ServeHTTP(w, r) })),
 		}
 		server, err = carrier.NewServer(carrier.ServerConfig{Store: store, Limits: carrier.FleetLimits(), Seed: seed})
 		require.NoError(b, err)
 		b.Cleanup(func() { server.Close() })
-		_, err = m.client.Announce(b.Context(), directory.Announcement{Identity: seed.Identity, URL: seed.URL})
+		_, err = m.client.Announce(b.Context(), directory.Announcement{Identity: seed.Identity, URL: seed.PublicURL})
 		require.NoError(b, err)
 	}
 	return m

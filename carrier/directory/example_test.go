@@ -77,10 +77,10 @@ func ExampleSeedServer() {
 	}
 	defer store.Close()
 	seedHost := httptest.NewUnstartedServer(nil)
-	seed, err := directory.NewSeedServer(directory.SeedConfig{
+	seed, err := directory.NewSeedServer(directory.SeedServerConfig{
 		Carrier: carrier.ServerConfig{
 			Store: store,
-			Seed:  &carrier.SeedConfig{Identity: operator, URL: "http://" + seedHost.Listener.Addr().String()},
+			Seed:  &carrier.SeedConfig{Identity: operator, PublicURL: "http://" + seedHost.Listener.Addr().String()},
 		},
 		Directory: meshHost.URL,
 		Region:    "eu",

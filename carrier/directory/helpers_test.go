@@ -91,7 +91,7 @@ func (m *mesh) newSeed(name string) *seed {
 	s := &seed{id: testkit.Identity(m.t, name)}
 	s.Carrier = m.network.NewCarrier(func(config *carrier.ServerConfig) {
 		if s.Carrier != nil {
-			config.Seed = &carrier.SeedConfig{Identity: s.id, URL: s.URL}
+			config.Seed = &carrier.SeedConfig{Identity: s.id, PublicURL: s.URL}
 		}
 	})
 	s.Wipe() // Now that it has a URL.

@@ -18,8 +18,8 @@ import (
 // checkInEvery is how often a seed asks after its record and its grant.
 const checkInEvery = time.Hour
 
-// SeedConfig configures a [SeedServer].
-type SeedConfig struct {
+// SeedServerConfig configures a [SeedServer].
+type SeedServerConfig struct {
 	// Carrier configures the carrier. Its Store and Seed are required, and its
 	// Logger also hears of announcements and grants.
 	Carrier carrier.ServerConfig
@@ -47,13 +47,13 @@ type SeedServer struct {
 }
 
 // NewSeedServer starts the carrier. It contacts no one.
-func NewSeedServer(config SeedConfig) (*SeedServer, error) {
+func NewSeedServer(config SeedServerConfig) (*SeedServer, error) {
 	seed := config.Carrier.Seed
 	if seed == nil {
-		return nil, errors.New("directory: SeedConfig.Carrier.Seed is required")
+		return nil, errors.New("directory: SeedServerConfig.Carrier.Seed is required")
 	}
 	s := &SeedServer{
-		announcement: Announcement{Identity: seed.Identity, URL: seed.URL, Operator: config.Operator, Region: config.Region},
+		announcement: Announcement{Identity: seed.Identity, URL: seed.PublicURL, Operator: config.Operator, Region: config.Region},
 		onGrant:      config.OnGrant,
 		logger:       cmp.Or(config.Carrier.Logger, slog.New(slog.DiscardHandler)),
 		life:         service.NewLife(),

@@ -44,8 +44,8 @@ func (m *mesh) join() *member {
 	}))
 	store, err := sqlitestore.Open(sqlitestore.Memory)
 	require.NoError(m.t, err)
-	s.SeedServer, err = directory.NewSeedServer(directory.SeedConfig{
-		Carrier:    carrier.ServerConfig{Store: store, Seed: &carrier.SeedConfig{Identity: s.id, URL: url}},
+	s.SeedServer, err = directory.NewSeedServer(directory.SeedServerConfig{
+		Carrier:    carrier.ServerConfig{Store: store, Seed: &carrier.SeedConfig{Identity: s.id, PublicURL: url}},
 		Directory:  m.url + "/directory.json",
 		HTTPClient: m.network.HTTPClient(),
 		OnGrant: func(_ context.Context, grant *tier.Grant) error {
@@ -165,8 +165,8 @@ func TestAGrantThatCouldNotBeKeptIsOfferedAgain(t *testing.T) {
 }
 
 func TestASeedRefusesLabelsThatNoDirectoryTakes(t *testing.T) {
-	_, err := directory.NewSeedServer(directory.SeedConfig{
-		Carrier: carrier.ServerConfig{Seed: &carrier.SeedConfig{Identity: testkit.Identity(t, "seed"), URL: "https://seed.test"}},
+	_, err := directory.NewSeedServer(directory.SeedServerConfig{
+		Carrier: carrier.ServerConfig{Seed: &carrier.SeedConfig{Identity: testkit.Identity(t, "seed"), PublicURL: "https://seed.test"}},
 		Region:  "two\nlines",
 	})
 	assert.Equal(t, "bad-enrolment:region", refusal.Code(err))

@@ -38,7 +38,7 @@ type ServerConfig struct {
 	ProbeInterval time.Duration
 	// ProbeTimeout bounds a whole probe, and an enrolment's fetch. Default 20 s.
 	ProbeTimeout time.Duration
-	// Limits bound what strangers can enrol.
+	// Limits default to [PublicLimits].
 	Limits Limits
 	// TrustedProxies are the peers whose X-Forwarded-For is believed. Default
 	// none; behind a proxy, all clients then share its budgets.
@@ -53,23 +53,6 @@ type ServerConfig struct {
 	HTTPClient *http.Client
 	// Logger gets enrolments, changes of rung and store failures. Default silent.
 	Logger *slog.Logger
-}
-
-// Limits bound enrolment. A zero field has its default, and a negative one no
-// limit. A network is an IPv4 address or an IPv6 /64.
-type Limits struct {
-	// Seeds is how many records the directory keeps. Default 1,000.
-	Seeds int
-	// EnrolmentsPerNetwork counts requests over a sliding minute. Default 10.
-	EnrolmentsPerNetwork int
-	// NewSeedsPerNetwork counts new records over a sliding day. Default 10.
-	NewSeedsPerNetwork int
-}
-
-// FleetLimits suit a directory that only its owner's seeds can reach: no rate
-// budgets, and 10,000 seeds.
-func FleetLimits() Limits {
-	return Limits{Seeds: 10_000, EnrolmentsPerNetwork: -1, NewSeedsPerNetwork: -1}
 }
 
 func (c ServerConfig) complete() (_ ServerConfig, err error) {
@@ -94,11 +77,7 @@ func (c ServerConfig) complete() (_ ServerConfig, err error) {
 	c.Agents = slices.Clone(c.Agents)
 	c.ProbeInterval = cmp.Or(c.ProbeInterval, 10*time.Minute)
 	c.ProbeTimeout = cmp.Or(c.ProbeTimeout, 20*time.Second)
-	c.Limits = Limits{
-		Seeds:                cmp.Or(c.Limits.Seeds, 1000),
-		EnrolmentsPerNetwork: cmp.Or(c.Limits.EnrolmentsPerNetwork, 10),
-		NewSeedsPerNetwork:   cmp.Or(c.Limits.NewSeedsPerNetwork, 10),
-	}
+	c.Limits = c.Limits.withDefaults()
 	return c, nil
 }
 

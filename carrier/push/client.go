@@ -158,5 +158,5 @@ func (r Registration) sign(action string, relay keychain.PublicKey, signers []*k
 }
 
 func (c *Client) call(path string, body []byte) httpx.Call {
-	return httpx.Call{URL: c.url + path, Body: body, Limit: maxRequestSize, Unreachable: ErrRelayUnreachable}
+	return httpx.Call{URL: c.url + path, Body: body, Limit: maxRequestSize, Unreachable: ErrUnreachable}
 }

@@ -2,6 +2,7 @@ package push
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -26,12 +27,16 @@ type ServerConfig struct {
 	// Platforms says how devices are reached. Other platforms cannot register.
 	Platforms map[Platform]Route
 
+	// ReloadCarriers, if set, is asked for the successor of Carriers every hour of
+	// [Server.Run], so that a relay follows a directory. If it fails or names none,
+	// the last list stays.
+	ReloadCarriers func(context.Context) ([]string, error)
 	// Window is the least time between two pushes to a device for one identity.
 	// Default 30 s.
 	Window time.Duration
 	// Wait is how long a carrier is asked to hold a read. Default 25 s.
 	Wait time.Duration
-	// Limits bound what strangers can register.
+	// Limits default to [PublicLimits].
 	Limits Limits
 	// TrustedProxies are the peers whose X-Forwarded-For is believed. Default
 	// none; behind a proxy, all clients then share its budgets.
@@ -41,26 +46,6 @@ type ServerConfig struct {
 	// Logger gets dry runs, failures and warnings of key expiry, but never a device
 	// token. Default silent.
 	Logger *slog.Logger
-}
-
-// Limits bound registration. A zero field has its default, and a negative one no
-// limit. A network is an IPv4 address or an IPv6 /64.
-type Limits struct {
-	// Identities is how many the relay keeps. Default 10,000.
-	Identities int
-	// DevicesPerIdentity is how many one identity wakes. A further one replaces the
-	// one that registered longest ago. Default 10.
-	DevicesPerIdentity int
-	// RequestsPerNetwork counts over a sliding minute. Default 60.
-	RequestsPerNetwork int
-	// NewIdentitiesPerNetwork counts over a sliding day. Default 200.
-	NewIdentitiesPerNetwork int
-}
-
-// FleetLimits suit a relay that only its owner's devices can reach: no rate
-// budgets, and 50,000 identities.
-func FleetLimits() Limits {
-	return Limits{Identities: 50_000, RequestsPerNetwork: -1, NewIdentitiesPerNetwork: -1}
 }
 
 func (c ServerConfig) complete() (ServerConfig, error) {
@@ -81,11 +66,6 @@ func (c ServerConfig) complete() (ServerConfig, error) {
 	}
 	c.Platforms = maps.Clone(c.Platforms)
 	c.Window = cmp.Or(c.Window, 30*time.Second)
-	c.Limits = Limits{
-		Identities:              cmp.Or(c.Limits.Identities, 10_000),
-		DevicesPerIdentity:      cmp.Or(c.Limits.DevicesPerIdentity, 10),
-		RequestsPerNetwork:      cmp.Or(c.Limits.RequestsPerNetwork, 60),
-		NewIdentitiesPerNetwork: cmp.Or(c.Limits.NewIdentitiesPerNetwork, 200),
-	}
+	c.Limits = c.Limits.withDefaults()
 	return c, nil
 }

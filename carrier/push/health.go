@@ -63,7 +63,7 @@ func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request) (err error)
 		OK:        true,
 		Relay:     s.config.Identity.Peer(),
 		Platforms: slices.Sorted(maps.Keys(routes)),
-		Carriers:  len(s.carriers),
+		Carriers:  len(s.carriers()),
 		FCMKey:    routes[Android].keyExpiry(),
 	}
 	health.Live = slices.DeleteFunc(slices.Clone(health.Platforms), func(p Platform) bool { return routes[p].DryRun })

@@ -16,12 +16,12 @@ var (
 	ErrUUAIDNotProven      = &refusal.Error{Code: "uuaid-not-proven", Status: http.StatusUnauthorized, Fix: "The key that owns each UUAID has to sign, as publicKey or in authExtra"}
 	ErrWrongRelay          = &refusal.Error{Code: "wrong-relay", Status: http.StatusUnauthorized, Fix: "The registration is for another relay's key; this one's is in its /v1/health"}
 	ErrReplayed            = &refusal.Error{Code: "registration-replayed", Status: http.StatusConflict, Fix: "The relay has seen this request already; sign a new one, with a new nonce"}
-	ErrRelayFull           = &refusal.Error{Code: "relay-full", Status: http.StatusServiceUnavailable, Fix: "The relay holds all the identities that it takes; tell its operator, or use another"}
+	ErrFull                = &refusal.Error{Code: "relay-full", Status: http.StatusServiceUnavailable, Fix: "The relay holds all the identities that it takes; tell its operator, or use another"}
 )
 
 // Failures that no relay sends.
 var (
-	ErrRelayUnreachable    = &refusal.Error{Code: "relay-unreachable", Fix: "The push relay did not serve this request; check its URL and your network, and try again"}
+	ErrUnreachable         = &refusal.Error{Code: "relay-unreachable", Fix: "The push relay did not serve this request; check its URL and your network, and try again"}
 	ErrProviderUnreachable = &refusal.Error{Code: "provider-unreachable", Fix: "The push provider did not answer; check its URL and your network"}
 	ErrDeadToken           = &refusal.Error{Code: "device-token-dead", Fix: "The provider no longer knows this device; it has to register again with a new token"}
 )

@@ -88,7 +88,7 @@ func (s *Server) register(tx *sqlitedb.Tx, c *change) error {
 	}
 	count, err := tx.Int("SELECT count(*) FROM identities")
 	if limit := int64(s.config.Limits.Identities); err == nil && limit > 0 && count > limit {
-		return ErrRelayFull.WithRetryAfter(time.Hour)
+		return ErrFull.WithRetryAfter(time.Hour)
 	}
 	return err
 }

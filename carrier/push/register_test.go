@@ -145,7 +145,7 @@ func TestRegistrationIsBounded(t *testing.T) {
 		}
 		require.ErrorIs(t, register("first", 50), push.ErrTooManyUUAIDs)
 		require.ErrorContains(t, register("first", 4), "share of new identities")
-		require.ErrorIs(t, register("first", 3), push.ErrRelayFull)
+		require.ErrorIs(t, register("first", 3), push.ErrFull)
 		require.Zero(t, r.server.Stats().Registrations)
 		require.NoError(t, register("first", 2), "refused requests have spent none of the day's budget")
 		require.NoError(t, register("second", 0))

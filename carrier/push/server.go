@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/internal/clientaddr"
 	"github.com/pillar-go/pillar/internal/httpx"
 	"github.com/pillar-go/pillar/internal/ratelimit"
@@ -26,9 +25,10 @@ type Server struct {
 	config  ServerConfig
 	service *service.Service
 	routes  http.Handler
-	// carriers has a client for each carrier alone, by its URL.
-	carriers map[string]*carrier.Client
-	release  func()
+	// watched is replaced whole, never changed.
+	watched atomic.Pointer[carrierSet]
+	http    *http.Client
+	release func()
 	// sending bounds the pushes in flight, so that one provider's outage leaves
 	// the others alone.
 	sending map[Platform]*semaphore.Weighted
@@ -57,9 +57,12 @@ func NewServer(config ServerConfig) (*Server, error) {
 	for platform := range config.Platforms {
 		s.sending[platform] = semaphore.NewWeighted(maxPushesInFlight)
 	}
-	if err := s.connect(); err != nil {
+	s.http, s.release = httpx.NewClient(config.HTTPClient)
+	carriers, err := s.connect(config.Carriers)
+	if err != nil {
 		return nil, err
 	}
+	s.watched.Store(&carriers)
 	if s.service, err = service.Open(config.Path, schema, config.Logger); err != nil {
 		return nil, err
 	}
@@ -75,22 +78,6 @@ func NewServer(config ServerConfig) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) connect() error {
-	var shared *http.Client
-	shared, s.release = httpx.NewClient(s.config.HTTPClient)
-	s.carriers = map[string]*carrier.Client{}
-	for _, url := range s.config.Carriers {
-		client, err := carrier.NewClient(carrier.ClientConfig{
-			Identity: s.config.Identity, Carriers: []string{url}, Wait: s.config.Wait, HTTPClient: shared,
-		})
-		if err != nil {
-			return err
-		}
-		s.carriers[client.Carriers()[0]] = client
-	}
-	return nil
-}
-
 // ServeHTTP answers one request.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.routes.ServeHTTP(w, r) }
 
@@ -99,8 +86,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.routes.Se
 func (s *Server) Run(ctx context.Context) error {
 	return s.service.Run(ctx, func(ctx context.Context) error {
 		s.service.Start("housekeeping", s.keepHouse)
+		if s.config.ReloadCarriers != nil {
+			s.service.Start("carriers", s.followCarriers)
+		}
 		return s.service.DB.Read(ctx, func(tx *sqlitedb.Tx) error {
-			identities, err := queryIDs(tx, "SELECT id FROM identities WHERE token_ends >= ?", time.Now().UnixMilli())
+			identities, err := watchedIdentities(tx)
 			if err != nil {
 				return err
 			}

@@ -72,6 +72,10 @@ func queryIDs(tx *sqlitedb.Tx, query string, args ...any) (ids []int64, err erro
 	return ids, err
 }
 
+func watchedIdentities(tx *sqlitedb.Tx) ([]int64, error) {
+	return queryIDs(tx, "SELECT id FROM identities WHERE token_ends >= ?", time.Now().UnixMilli())
+}
+
 // removeDevices deletes registrations, and the identities that have none left,
 // whose ids it returns.
 func removeDevices(tx *sqlitedb.Tx, where string, args ...any) (forgotten []int64, err error) {

@@ -19,13 +19,17 @@ import (
 // watch makes the watching of identities follow the file at once: it starts,
 // goes on under a new poll token, or stops.
 func (s *Server) watch(identities ...int64) {
+	for url := range s.carriers() {
+		s.watchAt(url, identities)
+	}
+}
+
+func (s *Server) watchAt(url string, identities []int64) {
 	for _, identity := range identities {
-		for url := range s.carriers {
-			s.service.Restart(fmt.Sprint("watch ", identity, " at ", url), func(ctx context.Context) error {
-				w := &watcher{server: s, identity: identity, carrier: url}
-				return w.run(ctx)
-			})
-		}
+		s.service.Restart(fmt.Sprint("watch ", identity, " at ", url), func(ctx context.Context) error {
+			w := &watcher{server: s, identity: identity, carrier: url}
+			return w.run(ctx)
+		})
 	}
 }
 
@@ -46,13 +50,16 @@ type watcher struct {
 }
 
 func (w *watcher) run(ctx context.Context) error {
+	client := w.server.carriers()[w.carrier]
+	if client == nil {
+		return nil // It has been taken off the list.
+	}
 	if err := w.load(ctx); err != nil || w.token == nil {
 		return err
 	}
 	ctx, cancel := context.WithDeadline(ctx, w.token.NotAfter())
 	defer cancel()
 
-	client := w.server.carriers[w.carrier]
 	if !w.caughtUp {
 		// Both end only with ctx, and each failure has been reported.
 		_ = backoff.Retry(func() error { return w.catchUp(ctx, client) }, backoff.WithContext(retry.Delays(2*time.Second, 16*time.Second), ctx))

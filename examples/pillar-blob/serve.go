@@ -56,7 +56,7 @@ func (o *serveOptions) run(cmd *cobra.Command, _ []string) error {
 	if o.Fleet {
 		preset = broker.FleetLimits()
 	}
-	server, err := broker.NewServer(broker.Config{
+	server, err := broker.NewServer(broker.ServerConfig{
 		Path: o.DB, Limits: o.limits.over(preset), Registry: registry, BadgesOnly: !o.selfCertified,
 		PublicURL: o.publicURL, TrustedProxies: o.TrustedProxies, Logger: logger,
 	})

@@ -46,7 +46,7 @@ func newWorld(t *testing.T, guard func(http.Handler) http.Handler) *world {
 	store := must(sqlitestore.Open(sqlitestore.Memory))
 	t.Cleanup(func() { _ = store.Close() })
 	relay := must(carrier.NewServer(carrier.ServerConfig{Store: store, Limits: carrier.FleetLimits()}))
-	blobs := must(broker.NewServer(broker.Config{Path: filepath.Join(w.dir, "broker.db"), Limits: broker.FleetLimits()}))
+	blobs := must(broker.NewServer(broker.ServerConfig{Path: filepath.Join(w.dir, "broker.db"), Limits: broker.FleetLimits()}))
 	var front http.Handler = relay
 	if guard != nil {
 		front = guard(relay)

@@ -4,11 +4,13 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,7 +44,7 @@ func main() {
 	flags := cmd.Flags()
 	flags.StringVar(&o.keyFile, "key-file", "", "the relay's keychain `file`; minted if missing (default $PUSH_RELAY_SEED_PATH, or else push-key.json beside --db)")
 	flags.StringSliceVar(&o.config.Carriers, "carrier", nil, "`URL` of a carrier to watch; may be repeated")
-	flags.StringVar(&o.directory, "directory", "", "also watch the carriers that this directory's `URL or file` gives an agent, as of the start")
+	flags.StringVar(&o.directory, "directory", "", "also watch the carriers that this directory's `URL or file` gives an agent; read every hour")
 	flags.Var((*cli.Duration)(&o.config.Window), "window", "least time between two pushes to a device for one identity")
 	flags.Var((*cli.Duration)(&o.config.Wait), "wait", "how long a carrier is asked to hold a read")
 	flags.Uint32Var(&o.maxIdentities, "max-identities", 0, "the `number` of identities to keep (default 10000, or 50000 with --limits fleet)")
@@ -60,7 +62,7 @@ func (o *options) run(cmd *cobra.Command, _ []string) (err error) {
 		config.Limits = push.FleetLimits()
 	}
 	config.Limits.Identities = cmp.Or(int(o.maxIdentities), config.Limits.Identities)
-	if err := o.findCarriers(cmd, logger); err != nil {
+	if err := o.findCarriers(cmd.Context(), logger); err != nil {
 		return err
 	}
 	keyFile := cmp.Or(o.keyFile, os.Getenv("PUSH_RELAY_SEED_PATH"), filepath.Join(filepath.Dir(o.DB), "push-key.json"))
@@ -79,16 +81,21 @@ func (o *options) run(cmd *cobra.Command, _ []string) (err error) {
 	return o.Run(cmd.Context(), logger, server)
 }
 
-func (o *options) findCarriers(cmd *cobra.Command, logger *slog.Logger) error {
-	if o.directory != "" {
-		listing, err := directory.Load(cmd.Context(), o.directory, nil)
-		if err != nil {
-			return fmt.Errorf("--directory: %w", err)
+func (o *options) findCarriers(ctx context.Context, logger *slog.Logger) (err error) {
+	if given := o.config.Carriers; o.directory != "" {
+		o.config.ReloadCarriers = func(ctx context.Context) ([]string, error) {
+			listing, err := directory.Load(ctx, o.directory, nil)
+			if err != nil {
+				return nil, fmt.Errorf("--directory: %w", err)
+			}
+			for _, skipped := range listing.Skipped {
+				logger.Warn("skipped a part of the directory", "reason", skipped)
+			}
+			return slices.Concat(given, listing.Carriers(directory.DefaultMaxSeeds)), nil
 		}
-		for _, skipped := range listing.Skipped {
-			logger.Warn("skipped a part of the directory", "reason", skipped)
+		if o.config.Carriers, err = o.config.ReloadCarriers(ctx); err != nil {
+			return err
 		}
-		o.config.Carriers = append(o.config.Carriers, listing.Carriers(directory.DefaultMaxSeeds)...)
 	}
 	if len(o.config.Carriers) == 0 {
 		return errors.New("there is no carrier to watch; give --carrier, or a --directory that lists one")

@@ -26,7 +26,7 @@ import (
 type options struct {
 	*carriercmd.Flags
 	home           *cli.Home
-	config         directory.SeedConfig
+	config         directory.SeedServerConfig
 	publicURL      string
 	status, asJSON bool
 }
@@ -91,7 +91,7 @@ func (o *options) run(ctx context.Context, home mailbox.Home, logger *slog.Logge
 	if config.Admit != nil && o.config.Directory != "" {
 		return errors.New("a seed with --allow would fail every probe of --announce, since probes come from new identities")
 	}
-	config.Seed = &carrier.SeedConfig{Identity: id, URL: cmp.Or(o.publicURL, "http://"+listener.Addr().String())}
+	config.Seed = &carrier.SeedConfig{Identity: id, PublicURL: cmp.Or(o.publicURL, "http://"+listener.Addr().String())}
 	o.config.Carrier = config
 	o.config.OnGrant = func(_ context.Context, grant *tier.Grant) error { return keepGrant(home, grant, logger) }
 	server, err := directory.NewSeedServer(o.config)

@@ -26,7 +26,7 @@ type Broker struct {
 // files and for payloads that are too large for the carrier.
 func (n *Network) AddBroker() *Broker {
 	n.tb.Helper()
-	server, err := broker.NewServer(broker.Config{Path: filepath.Join(n.tb.TempDir(), "broker.db"), Limits: broker.FleetLimits()})
+	server, err := broker.NewServer(broker.ServerConfig{Path: filepath.Join(n.tb.TempDir(), "broker.db"), Limits: broker.FleetLimits()})
 	n.must(err)
 	n.tb.Cleanup(func() { n.must(server.Close()) })
 
