@@ -87,6 +87,30 @@ func TestTheFilesOfVersion1Open(t *testing.T) {
 	assert.Contains(t, must(escrow.OpenEvidence(evidence, box)).Fault, "other content")
 }
 
+// A journal's checksums reveal any lost line but the last.
+func TestTheJournalsOfVersion1AreReadToTheirEnd(t *testing.T) {
+	for party, want := range map[string][]string{
+		"seller": {"settled, open false"},
+		"buyer":  {"settled, open false", "settled, open true"},
+	} {
+		var deals []string
+		for _, deal := range must(escrow.ReadDeals(filepath.Join(fixtures, party))) {
+			deals = append(deals, fmt.Sprintf("%s, open %t", deal.State, deal.Open))
+		}
+		assert.Equal(t, want, deals, party)
+	}
+	onLedger(t, func(t *testing.T, w *world) {
+		require.NoError(t, os.CopyFS(w.dir, os.DirFS(fixtures)))
+		w.serve()
+		time.Sleep(time.Minute)
+		assert.Zero(t, must(w.eve.Stats()).Head.Seq, "both parties have been told of everything")
+	})
+	for _, path := range must(filepath.Glob(filepath.Join(fixtures, "*", "*.receipt.json"))) {
+		_, err := escrow.OpenReceipt(must(os.ReadFile(path)))
+		assert.NoError(t, err, path)
+	}
+}
+
 func evidenceFixture() (evidence, box []byte) {
 	name := filepath.Base(fixture("buyer/*.evidence.json"))
 	return readFixture("buyer/" + name), readFixture("buyer/" + name[:64] + ".box")

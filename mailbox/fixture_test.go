@@ -1,31 +1,34 @@
 package mailbox_test
 
 import (
-	"context"
 	"errors"
-	"flag"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"zombiezen.com/go/sqlite"
 	"zombiezen.com/go/sqlite/sqlitex"
 
 	"github.com/pillar-go/pillar/carrier/carriertest"
 	"github.com/pillar-go/pillar/internal/testkit"
+	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/mailbox"
-	"github.com/pillar-go/pillar/mailbox/mailboxtest"
 	"github.com/pillar-go/pillar/tier"
 )
 
-var writeFixture = flag.String("write-fixture", "", "write a home of the present format to this new `folder`")
-
 const (
 	fixturePassphrase = "correct horse"
-	fixtureCarrier    = "https://carrier.example.org"
+	fixtureDirectory  = "https://mesh.example.org/directory.json"
+	fixtureFile       = "a report"
 )
 
 // fixtureHome returns a copy of the fixture.
@@ -36,58 +39,158 @@ func fixtureHome(t *testing.T) string {
 	return dir
 }
 
-func TestHomeOfVersion1OpensWhole(t *testing.T) {
-	dir, alice := fixtureHome(t), testkit.Identity(t, "alice")
-	nowhere := carriertest.NewNetwork(t).HTTPClient()
-	bob, err := mailbox.OpenHome(dir, mailbox.HomeConfig{Passphrase: fixturePassphrase, MustExist: true, HTTPClient: nowhere})
-	require.NoError(t, err)
-	defer bob.Close()
-	require.Equal(t, testkit.Identity(t, "bob").Peer(), bob.Peer())
-	require.Equal(t, []string{fixtureCarrier}, bob.Carriers())
-	named, err := bob.Lookup(t.Context(), "alice")
-	require.NoError(t, err)
-	require.Equal(t, alice.Peer(), named)
-	grant, err := mailbox.Home(dir).Grant()
-	require.NoError(t, err)
-	require.Equal(t, bob.Peer().UUAID, grant.Holder())
-	acting, err := mailbox.Home(dir).Delegation()
-	require.NoError(t, err)
-	require.Equal(t, alice.Peer(), acting.Principal())
+// successor stands in for the fixture's carrier, and notes where each read starts.
+type successor struct {
+	*carriertest.Carrier
+	since sync.Map
+}
 
+func (s *successor) RoundTrip(r *http.Request) (*http.Response, error) {
+	s.since.Store(r.URL.Query().Get("since"), true)
+	moved := r.Clone(r.Context())
+	moved.URL.Host = strings.TrimPrefix(s.URL, "https://")
+	return s.HTTPClient().Transport.RoundTrip(moved)
+}
+
+func TestHomeOfVersion1OpensWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(30 * time.Minute) // The fixture was written on this clock.
+		dir, next := fixtureHome(t), &successor{Carrier: carriertest.New(t)}
+		requireFixtureFiles(t, mailbox.Home(dir))
+		bob, err := mailbox.OpenHome(dir, mailbox.HomeConfig{
+			Passphrase: fixturePassphrase, MustExist: true, HTTPClient: &http.Client{Transport: next},
+			Options: mailbox.Options{Blobs: mailbox.BlobOptions{BytesPerSender: int64(len(fixtureFile))}},
+		})
+		require.NoError(t, err)
+		defer bob.Close()
+		require.Equal(t, testkit.Identity(t, "bob").Peer(), bob.Peer())
+		requireFixtureMail(t, bob)
+		requireFixturePeers(t, bob)
+		requireFixtureGoesOn(t, bob, next)
+	})
+}
+
+func requireFixtureFiles(t *testing.T, home mailbox.Home) {
+	alice, bob := testkit.Identity(t, "alice").Peer(), testkit.Identity(t, "bob").Peer()
+	settings, err := home.Settings()
+	require.NoError(t, err)
+	require.Len(t, settings.Carriers, 1)
+	assert.Equal(t, tier.Steady, settings.Carriers[0].Rung)
+	assert.Len(t, settings.Brokers, 1)
+	assert.Equal(t, fixtureDirectory, settings.Directory)
+	grant, err := home.Grant()
+	require.NoError(t, err)
+	assert.Equal(t, bob.UUAID, grant.Holder())
+	acting, err := home.Delegation()
+	require.NoError(t, err)
+	assert.Equal(t, alice, acting.Principal())
+
+	box, err := home.OpenMailbox()
+	require.NoError(t, err)
+	defer box.Close()
+	exported, err := os.ReadFile(filepath.Join(string(home), "head.txt"))
+	require.NoError(t, err)
+	head, err := mailbox.ParseHead(string(exported))
+	require.NoError(t, err)
+	_, err = box.Verify(t.Context(), head)
+	require.NoError(t, err)
+	status, err := box.Status(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, bob.UUAID, status.Owner)
+	assert.Positive(t, status.QuarantineBytes)
+}
+
+func requireFixtureMail(t *testing.T, bob *mailbox.Agent) {
 	var mail []string
 	for _, entry := range entries(t, bob, mailbox.Query{}) {
-		text := "(pruned)"
-		if m, err := bob.Message(t.Context(), entry.Seq); !entry.Pruned {
-			require.NoError(t, err)
-			text = m.Text()
-		}
-		mail = append(mail, fmt.Sprintf("%s %s %s [%s]", entry.State, entry.Kind, text, entry.Reason))
+		reason, _, _ := strings.Cut(entry.Reason, ":")
+		mail = append(mail, fmt.Sprintf("%s %s %s [%s]", entry.State, entry.Kind, contentOf(t, bob, entry), reason))
 	}
 	require.Equal(t, []string{
 		"handled note (pruned) []",
 		"handled request ping []",
 		"sent ack {} []",
 		"sent reply ping []",
+		"sent request question []",
+		"handled ack {} []",
+		"handled reply question []",
 		"dead-letter poison bad [no good]",
 		"pending message ops []",
+		"dismissed message junk []",
 		"quarantined message spam [blocked]",
+		"handled blob-ref (no file) []",
+		"pending blob-ref a report []",
+		"sent ack {} []",
 		"queued message unsent []",
+		"queued blob-ref a draft []",
+		"unfetched blob-ref (no file) [blob-broker-unreachable]",
 	}, mail)
+}
 
-	exported, err := os.ReadFile(filepath.Join(dir, "head.txt"))
+func contentOf(t *testing.T, agent *mailbox.Agent, entry mailbox.Entry) string {
+	if entry.Pruned {
+		return "(pruned)"
+	}
+	m, err := agent.Message(t.Context(), entry.Seq)
 	require.NoError(t, err)
-	head, err := mailbox.ParseHead(string(exported))
+	if entry.Kind != mailbox.KindFile {
+		return m.Text()
+	}
+	file, err := m.File(t.Context())
+	if err != nil {
+		return "(no file)"
+	}
+	content, err := io.ReadAll(file)
 	require.NoError(t, err)
-	_, err = bob.Mailbox().Verify(t.Context(), head)
+	return string(content)
+}
+
+func requireFixturePeers(t *testing.T, bob *mailbox.Agent) {
+	alice, carol := testkit.Identity(t, "alice").Peer(), testkit.Identity(t, "carol").Peer()
+	named, err := bob.Lookup(t.Context(), "alice")
 	require.NoError(t, err)
+	assert.Equal(t, alice, named)
+	require.NoError(t, bob.AddressBook().Remove(alice.UUAID))
+	for _, peer := range []keychain.Peer{alice, bob.Peer(), carol} {
+		learned, err := bob.Lookup(t.Context(), peer.UUAID.String())
+		require.NoError(t, err)
+		assert.Equal(t, peer, learned)
+	}
+
 	trust, err := bob.Mailbox().Trust(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, mailbox.PolicyDirectory, trust.Policy)
-	require.Len(t, trust.Blocked, 1)
+	assert.Equal(t, mailbox.Trust{
+		Policy:  mailbox.PolicyDirectory,
+		Allowed: []keychain.UUAID{carol.UUAID}, Blocked: []keychain.UUAID{testkit.Identity(t, "mallory").UUAID()},
+	}, trust)
 	groups, err := bob.Mailbox().Groups(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, "ops", groups[0].Name)
-	require.Len(t, groups[0].Members, 2)
+	require.Len(t, groups, 1)
+	assert.Equal(t, "ops", groups[0].Name)
+	assert.ElementsMatch(t, []keychain.UUAID{alice.UUAID, bob.Peer().UUAID}, groups[0].Members)
+}
+
+// requireFixtureGoesOn checks what shows only once the agent is back at work.
+func requireFixtureGoesOn(t *testing.T, bob *mailbox.Agent, next *successor) {
+	require.NoError(t, bob.Mailbox().Replay(t.Context(), only(t, bob, mailbox.DeadLetter).Seq))
+	assert.Equal(t, 1, stats(t, bob).Backlog, "the kinds that had a handler are known")
+	assert.Equal(t, 2, stats(t, bob).Carriers[0].Copies)
+
+	asked := entries(t, bob, mailbox.Query{State: mailbox.Sent, Kind: mailbox.KindRequest})[0]
+	reply, err := bob.Await(within(t, time.Second), asked.ID)
+	require.NoError(t, err)
+	assert.Equal(t, "question", reply.Text())
+
+	_, err = bob.Fetch(t.Context())
+	require.NoError(t, err)
+	pass(time.Minute)
+	assert.EqualValues(t, 2, next.Stats().Accepted, "the queued message and the queued file's reference")
+	assert.Contains(t, only(t, bob, mailbox.Unfetched).Reason, "blob-over-budget", "the fetched file still counts")
+	resumed := false
+	for since := range next.since.Range {
+		resumed = resumed || since != "" && since != "0"
+	}
+	assert.True(t, resumed, "reading goes on from the cursor")
 }
 
 func TestMailboxOfANewerVersionIsRefusedByName(t *testing.T) {
@@ -97,55 +200,4 @@ func TestMailboxOfANewerVersionIsRefusedByName(t *testing.T) {
 	require.NoError(t, errors.Join(sqlitex.ExecuteTransient(conn, "PRAGMA user_version = 99", nil), conn.Close()))
 	_, err = mailbox.Open(path)
 	require.ErrorContains(t, err, "schema version 99")
-}
-
-// A new release that changes the format adds a fixture beside the old one.
-func TestWriteFixture(t *testing.T) {
-	if *writeFixture == "" {
-		t.Skip("needs -write-fixture")
-	}
-	home, id := mailbox.Home(*writeFixture), testkit.Identity(t, "bob")
-	require.NoError(t, os.Mkdir(*writeFixture, 0o700))
-	require.NoError(t, id.Save(filepath.Join(*writeFixture, "keychain.json"), fixturePassphrase))
-	require.NoError(t, home.AddCarriers(fixtureCarrier))
-	book, err := home.AddressBook()
-	require.NoError(t, err)
-
-	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
-		alice, mallory := net.Agent(mailboxtest.WithIdentity(testkit.Identity(t, "alice"))), net.Agent()
-		require.NoError(t, book.Add(mailbox.Contact{Peer: alice.Peer(), Name: "alice"}))
-		bob := net.Agent(mailboxtest.WithIdentity(id), func(c *mailbox.AgentConfig) { c.AddressBook = book })
-		writeEveryState(t, net, alice, bob, mallory)
-		require.NoError(t, bob.Mailbox().Backup(t.Context(), filepath.Join(*writeFixture, "ledger.sqlite")))
-		require.NoError(t, os.WriteFile(filepath.Join(*writeFixture, "head.txt"), fmt.Appendln(nil, stats(t, bob).Head), 0o600))
-
-		grant, err := tier.Issue(alice.Identity(), tier.Draft{Holder: id.UUAID(), Tier: tier.Org, Expires: time.Now().Add(time.Hour)})
-		require.NoError(t, err)
-		require.NoError(t, home.InstallGrant(grant))
-		require.NoError(t, home.InstallDelegation(delegate(t, alice.Identity(), id, time.Hour)))
-	})
-}
-
-func writeEveryState(t *testing.T, net *mailboxtest.Network, alice, bob, mallory *mailbox.Agent) {
-	box := bob.Mailbox()
-	require.NoError(t, box.SetPolicy(t.Context(), mailbox.PolicyDirectory))
-	require.NoError(t, box.Block(t.Context(), mallory.Peer().UUAID))
-	record(bob, "note")
-	bob.Handle("request", echo)
-	bob.Handle("poison", func(context.Context, *mailbox.Message) error { return mailbox.Permanent(errors.New("no good")) })
-
-	send(t, alice, bob, "old", mailbox.WithKind("note"))
-	pass(time.Second)
-	_, err := box.Prune(t.Context(), time.Now())
-	require.NoError(t, err)
-	_, err = alice.Ask(t.Context(), bob.Peer(), mailbox.Text("ping"))
-	require.NoError(t, err)
-	send(t, alice, bob, "bad", mailbox.WithKind("poison"))
-	_, err = alice.CreateGroup(t.Context(), "ops", bob.Peer())
-	require.NoError(t, err)
-	send(t, mallory, bob, "spam")
-	pass(time.Second)
-	net.Carrier.Stop()
-	_, err = bob.Send(t.Context(), alice.Peer(), mailbox.Text("unsent"))
-	require.ErrorIs(t, err, mailbox.ErrQueued)
 }

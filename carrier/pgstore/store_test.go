@@ -160,6 +160,14 @@ func TestFirstStoredFormatOpens(t *testing.T) {
 	elsewhere.Network++
 	_, err = store.Append(t.Context(), elsewhere, carrier.Quota{TotalBytes: 1e6, ShareBytes: 299})
 	assert.ErrorIs(t, err, refusal.ErrCarrierFull, "the sender's share is known")
+	neighbour := record("three")
+	neighbour.Sender = bob
+	_, err = store.Append(t.Context(), neighbour, carrier.Quota{TotalBytes: 1e6, ShareBytes: 299})
+	assert.ErrorIs(t, err, refusal.ErrCarrierFull, "the network's share is known")
+	status, err := store.Status(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, carrier.StoreStatus{Envelopes: 2, Bytes: 200}, status)
+	assert.Equal(t, "547bc8bb1d17a431", fmt.Sprintf("%.8x", store.Salt()))
 	removed, err := store.Expire(t.Context(), time.UnixMicro(held[1].Seq))
 	require.NoError(t, err)
 	assert.Equal(t, 1, removed)

@@ -223,4 +223,8 @@ func TestVersion1OpensWhole(t *testing.T) {
 	status, err := store.Status(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, carrier.StoreStatus{Envelopes: 5, Bytes: int64(5 * len(rows[0].Envelope))}, status)
+	assert.Equal(t, "d43ad6c9e2f382d1", fmt.Sprintf("%.8x", store.Salt()))
+	neighbour := carrier.Record{Sender: inbox, Recipient: inbox, ID: "new", Envelope: []byte("x"), Network: 7}
+	_, err = store.Append(t.Context(), neighbour, carrier.Quota{TotalBytes: 1e6, ShareBytes: status.Bytes})
+	assert.ErrorIs(t, err, refusal.ErrCarrierFull, "the network's share is known")
 }

@@ -138,6 +138,12 @@ func TestLedgerOfVersion1Opens(t *testing.T) {
 	require.Len(t, transfers, 1)
 	assert.Equal(t, escrow.Movement{From: "alice", To: "bob", Asset: "gon", Amount: gons(100)}, transfers[0].Movement)
 	assert.Equal(t, "thanks", transfers[0].Memo)
+	assert.Equal(t, gons(100), must(ledger.Balance(t.Context(), "bob")))
+	assert.Equal(t, "ledger:f3z2c4oqshhsxw2f", ledger.Network())
+	minted, _, err := must(ledger.Rail(t.Context(), "alice")).Scan(t.Context(), 0)
+	require.NoError(t, err)
+	require.Len(t, minted, 1)
+	assert.Equal(t, gons(1000), minted[0].Amount)
 }
 
 func ExampleLedger() {
