@@ -33,7 +33,7 @@ var (
 // A carrier's reasons for not taking a sound envelope.
 var (
 	ErrRateLimited        = define("rate-limited", 429, "Slow down: a budget counts the last 60 s, so wait 5 s and double the wait up to 60 s")
-	ErrBodyTooLarge       = define("body-too-large", 413, "The envelope is over this carrier's limit for your tier; send the payload as a blob")
+	ErrBodyTooLarge       = define("body-too-large", 413, "The envelope is over this carrier's limit for your tier; a blob carries larger payloads")
 	ErrStaleEnvelope      = define("stale-envelope", 400, "Check your clock and seal again; createdAt has to be within 24 h of the carrier's time")
 	ErrCarrierFull        = define("carrier-full", 503, "This carrier has no room for your mail until some expires; rely on your other carriers meanwhile")
 	ErrEnvelopeIDConflict = define("envelope-id-conflict", 409, "The carrier holds other content from this sender under this id; give new mail a new id")
@@ -70,7 +70,7 @@ var (
 var (
 	ErrCarrierUnreachable = define("carrier-unreachable", 0, "No carrier answered; check their URLs and your network, and try again")
 	ErrCarrierBadResponse = define("carrier-bad-response", 0, "The answer was not a carrier's; check the URL and any proxy, or use another carrier")
-	ErrOverTierLimit      = define("over-tier-limit", 0, "The envelope is over your tier's size limit; send the payload as a blob, or install a larger grant")
+	ErrOverTierLimit      = define("over-tier-limit", 0, "The envelope is over your tier's size limit; use a blob, or install a larger grant")
 	ErrBlobTooLarge       = define("blob-too-large", 0, "An envelope holds up to 2 MiB and a blob up to 50 MiB; send a blob, or split the data")
 	ErrBlobKeyUnproven    = define("blob-key-unproven", 0, "Use a self-certified identity such as pillar init mints, or get a registry badge for this key")
 	ErrSenderKeyNotActive = define("sender-key-not-active", 0, "Nothing vouches for the sender's key; it has to be self-certified or named in a registry badge")
@@ -78,7 +78,7 @@ var (
 	ErrKeyUUAIDMismatch   = define("key-uuaid-mismatch", 0, "This public key does not own that UUAID; copy both again from their owner")
 	ErrBadPayload         = define("bad-payload", 0, "A payload has to be exactly one JSON value")
 	ErrWrongRecipient     = define("wrong-recipient", 0, "The envelope is addressed to another UUAID; only that identity can read it")
-	ErrDecryptFailed      = define("decrypt-failed", 0, "The ciphertext was not made for this key and envelope; ask the sender to send it again")
+	ErrDecryptFailed      = define("decrypt-failed", 0, "The ciphertext was not made for this key and envelope; have its sender seal it anew")
 )
 
 var known []*Error

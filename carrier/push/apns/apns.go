@@ -1,6 +1,6 @@
 // Package apns is a push provider for iOS: Apple's push service, with a signing
-// key. Apple sees the device token and the app's topic, and iOS decides when the
-// app gets its background push.
+// key. A push tells Apple only which device and app to wake, and iOS may hold a
+// background push back.
 //
 // It is tested against a local server that checks the documented request, and has
 // not run against the live service.
