@@ -94,10 +94,10 @@ func requireFixtureFiles(t *testing.T, home mailbox.Home) {
 	require.NoError(t, err)
 	_, err = box.Verify(t.Context(), head)
 	require.NoError(t, err)
-	status, err := box.Status(t.Context())
+	counts, err := box.Stats(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, bob.UUAID, status.Owner)
-	assert.Positive(t, status.QuarantineBytes)
+	assert.Equal(t, bob.UUAID, counts.Owner)
+	assert.Positive(t, counts.QuarantineBytes)
 }
 
 func requireFixtureMail(t *testing.T, bob *mailbox.Agent) {
