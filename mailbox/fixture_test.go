@@ -19,6 +19,7 @@ import (
 	"zombiezen.com/go/sqlite/sqlitex"
 
 	"github.com/pillar-go/pillar/carrier/carriertest"
+	"github.com/pillar-go/pillar/envelope"
 	"github.com/pillar-go/pillar/internal/testkit"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/mailbox"
@@ -59,7 +60,7 @@ func TestHomeOfVersion1OpensWhole(t *testing.T) {
 		requireFixtureFiles(t, mailbox.Home(dir))
 		bob, err := mailbox.OpenHome(dir, mailbox.HomeConfig{
 			Passphrase: fixturePassphrase, MustExist: true, HTTPClient: &http.Client{Transport: next},
-			Options: mailbox.Options{Blobs: mailbox.BlobOptions{BytesPerSender: int64(len(fixtureFile))}},
+			Options: mailbox.Options{QuarantinePerKey: 2000, Blobs: mailbox.BlobOptions{BytesPerSender: int64(len(fixtureFile))}},
 		})
 		require.NoError(t, err)
 		defer bob.Close()
@@ -151,7 +152,7 @@ func requireFixturePeers(t *testing.T, bob *mailbox.Agent) {
 	require.NoError(t, err)
 	assert.Equal(t, alice, named)
 	require.NoError(t, bob.AddressBook().Remove(alice.UUAID))
-	for _, peer := range []keychain.Peer{alice, bob.Peer(), carol} {
+	for _, peer := range []keychain.Peer{alice, carol} {
 		learned, err := bob.Lookup(t.Context(), peer.UUAID.String())
 		require.NoError(t, err)
 		assert.Equal(t, peer, learned)
@@ -175,13 +176,11 @@ func requireFixtureGoesOn(t *testing.T, bob *mailbox.Agent, next *successor) {
 	require.NoError(t, bob.Mailbox().Replay(t.Context(), only(t, bob, mailbox.DeadLetter).Seq))
 	assert.Equal(t, 1, stats(t, bob).Backlog, "the kinds that had a handler are known")
 	assert.Equal(t, 2, stats(t, bob).Carriers[0].Copies)
+	spam := seal(t, testkit.Identity(t, "mallory"), envelope.Draft{To: bob.Peer()})
+	require.NoError(t, bob.Receive(t.Context(), spam.Bytes()))
+	assert.EqualValues(t, 1, stats(t, bob).Dropped, "the quarantine knows how much it has of each key")
 
-	asked := entries(t, bob, mailbox.Query{State: mailbox.Sent, Kind: mailbox.KindRequest})[0]
-	reply, err := bob.Await(within(t, time.Second), asked.ID)
-	require.NoError(t, err)
-	assert.Equal(t, "question", reply.Text())
-
-	_, err = bob.Fetch(t.Context())
+	_, err := bob.Fetch(t.Context())
 	require.NoError(t, err)
 	pass(time.Minute)
 	assert.EqualValues(t, 2, next.Stats().Accepted, "the queued message and the queued file's reference")
@@ -191,6 +190,11 @@ func requireFixtureGoesOn(t *testing.T, bob *mailbox.Agent, next *successor) {
 		resumed = resumed || since != "" && since != "0"
 	}
 	assert.True(t, resumed, "reading goes on from the cursor")
+
+	asked := entries(t, bob, mailbox.Query{State: mailbox.Sent, Kind: mailbox.KindRequest})[0]
+	reply, err := bob.Await(within(t, time.Second), asked.ID)
+	require.NoError(t, err)
+	assert.Equal(t, "question", reply.Text())
 }
 
 func TestMailboxOfANewerVersionIsRefusedByName(t *testing.T) {

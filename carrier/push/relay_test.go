@@ -277,13 +277,17 @@ func TestTheFirstStoredFormatOpens(t *testing.T) {
 	// It has bob's phone, which has just been told of the envelope "one" and not
 	// yet of "two".
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, func(config *push.ServerConfig) { config.Path = path }).run()
+		r := newRig(t, atFixtureCarriers, func(config *push.ServerConfig) { config.Path = path })
+		// Mail that is dated before the registration counts only at a carrier that has been read.
+		r.deliver(r.seal(-time.Hour), r.a)
+		r.deliver(r.seal(-time.Hour), r.b)
+		r.run()
 		for _, id := range []string{"one", "two", "three"} {
 			env, err := envelope.Seal(r.alice, envelope.Draft{To: r.bob.Peer(), ID: id})
 			require.NoError(t, err)
 			r.deliver(env, r.a)
 		}
 		assert.Empty(t, r.after(window-time.Second))
-		assert.Equal(t, []string{"phone 2"}, r.after(time.Minute))
+		assert.Equal(t, []string{"phone 4"}, r.after(time.Minute))
 	})
 }
