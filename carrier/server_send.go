@@ -70,6 +70,9 @@ func (s *Server) takeSend(w http.ResponseWriter, r *http.Request, in *send) (sen
 	if s.closing.Err() != nil {
 		return sendAccepted{}, refusal.ErrUnavailable
 	}
+	if unpadded := in.envelope.Unpadded(); unpadded != nil {
+		in.body = unpadded
+	}
 
 	stored, err := s.storeWithinBudgets(r.Context(), in)
 	if err != nil {

@@ -141,7 +141,7 @@ func BenchmarkAwkward(b *testing.B) {
 						require.Equal(b, accept, err == nil, refusal.Code(err))
 						if accept { // As a carrier does.
 							env.SHA()
-							env.Digest()
+							env.Unpadded()
 						}
 					}
 				})
