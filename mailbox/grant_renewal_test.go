@@ -19,6 +19,7 @@ import (
 )
 
 func TestARunningAgentTakesUpARenewedGrant(t *testing.T) {
+	skipIfShort(t)
 	synctest.Test(t, func(t *testing.T) {
 		c, dir := carriertest.New(t), t.TempDir()
 		var presented atomic.Value

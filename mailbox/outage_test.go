@@ -116,6 +116,7 @@ func TestSendsOntoALongOutboxDoNotEachTryTheCarrier(t *testing.T) {
 }
 
 func TestSendsDuringABlipDoNotLengthenThePause(t *testing.T) {
+	skipIfShort(t)
 	synctest.Test(t, func(t *testing.T) {
 		network := mailboxtest.New(t)
 		alice, bob := network.Agent(), network.Agent()

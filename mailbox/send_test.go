@@ -103,7 +103,7 @@ func TestBadSendsStoreNothing(t *testing.T) {
 }
 
 func TestDeadAndSlowCarriersDelayNoSendAndGetTheirCopies(t *testing.T) {
-	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		dead, slow := net.Carrier.Network().NewCarrier(), net.Carrier.Network().NewCarrier()
 		dead.Stop()
 		slowBy(slow, 4*time.Second)
@@ -133,7 +133,7 @@ func TestDeadAndSlowCarriersDelayNoSendAndGetTheirCopies(t *testing.T) {
 }
 
 func TestCloseWaitsAtMostTenSeconds(t *testing.T) {
-	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		slow := net.Carrier.Network().NewCarrier()
 		slowBy(slow, 9*time.Second)
 		alice, bob := net.Agent(through(t, testkit.Identity(t, "alice"), slow, net.Carrier)), net.Agent()
@@ -172,7 +172,7 @@ func TestQueuedMailSurvivesARestartAndKeepsItsOrder(t *testing.T) {
 }
 
 func TestSendThatOutlastsItsContextIsQueued(t *testing.T) {
-	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent()
 		got := record(bob, "message")
 		slowBy(net.Carrier, 5*time.Second)

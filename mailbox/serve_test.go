@@ -12,7 +12,7 @@ import (
 )
 
 func TestServeGivesHandlersTheirGrace(t *testing.T) {
-	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		dir, alice := t.TempDir(), net.Agent()
 		bob := openHome(t, dir, net.Carrier)
 		bob.Handle("request", func(ctx context.Context, m *mailbox.Message) error {

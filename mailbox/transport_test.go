@@ -102,6 +102,7 @@ func TestTransportSparesTheCarriersEvenInABurst(t *testing.T) {
 }
 
 func TestTransportNeedsNoCarrier(t *testing.T) {
+	skipIfShort(t)
 	onWire(t, func(t *testing.T, w *wire, _ *carriertest.Carrier) {
 		alice, bob := w.agent(nil), w.agent(nil)
 		bob.Handle(mailbox.KindRequest, echo)
@@ -125,6 +126,7 @@ func TestTransportNeedsNoCarrier(t *testing.T) {
 }
 
 func TestTransportKeepsMailForAnAbsentPeerInOrderAndHoldsUpNoOther(t *testing.T) {
+	skipIfShort(t)
 	for _, carrierDown := range []bool{false, true} {
 		onWire(t, func(t *testing.T, w *wire, c *carriertest.Carrier) {
 			if c.Stop(); !carrierDown {
@@ -155,6 +157,7 @@ func TestTransportKeepsMailForAnAbsentPeerInOrderAndHoldsUpNoOther(t *testing.T)
 }
 
 func TestCarriersDoNotWaitForATransportThatFailed(t *testing.T) {
+	skipIfShort(t)
 	onWire(t, func(t *testing.T, w *wire, c *carriertest.Carrier) {
 		alice, bob := w.agent(c), w.agent(c)
 		got := record(bob, mailbox.KindMessage)
@@ -198,6 +201,7 @@ func TestASlowTransportCostsOneHeadStartAndNoRepeat(t *testing.T) {
 }
 
 func TestTransportGoesOnWhenTheCarriersAreOfNoUse(t *testing.T) {
+	skipIfShort(t)
 	onWire(t, func(t *testing.T, w *wire, c *carriertest.Carrier) {
 		alice, bob := w.agent(c), w.agent(nil)
 		got := record(bob, mailbox.KindMessage)
@@ -246,6 +250,7 @@ func TestMailThatEveryCarrierRefusesIsLeftToTheTransport(t *testing.T) {
 }
 
 func TestTransportCarriesABlobsReference(t *testing.T) {
+	skipIfShort(t)
 	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		net.AddBroker()
 		w := &wire{t: t, agents: map[keychain.UUAID]*mailbox.Agent{}}
