@@ -65,7 +65,11 @@ func OnAck(f func(ack *Message)) SendOption { return func(o *sendOptions) { o.on
 // If no carrier takes it now, or ctx ends, the error matches [ErrQueued] and the
 // agent goes on trying, also after a restart. Any other error is final.
 func (a *Agent) Send(ctx context.Context, to keychain.Peer, payload any, options ...SendOption) (id string, err error) {
-	return a.send(ctx, to, payload, applyOptions(KindMessage, options))
+	o := applyOptions(KindMessage, options)
+	if o.kind == KindFile {
+		return "", fmt.Errorf("mailbox: the kind %q is for files, and the recipient would quarantine other mail; choose another", KindFile)
+	}
+	return a.send(ctx, to, payload, o)
 }
 
 func (a *Agent) send(ctx context.Context, to keychain.Peer, value any, o sendOptions) (id string, err error) {

@@ -96,6 +96,8 @@ func TestBadSendsStoreNothing(t *testing.T) {
 		}
 		_, err := alice.Send(t.Context(), bob, nil, mailbox.WithDeadline(time.Now()))
 		require.ErrorContains(t, err, "only a request has a deadline")
+		_, err = alice.Send(t.Context(), bob, nil, mailbox.WithKind(mailbox.KindFile))
+		require.ErrorContains(t, err, "is for files")
 		_, err = alice.Request(t.Context(), bob, 7, mailbox.WithDeadline(time.Now()))
 		require.ErrorContains(t, err, "JSON object")
 		require.Empty(t, entries(t, alice, mailbox.Query{}))
