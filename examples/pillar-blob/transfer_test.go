@@ -213,3 +213,18 @@ func TestAnUnsetShellVariableTakesNoOnesFile(t *testing.T) {
 	w.fails("pillar-blob: --ttl has to be", "alice", "send", "bob", "file", "--ttl", "0s")
 	assert.Equal(t, "data", w.run("bob", "get", "--out", "-"))
 }
+
+func TestASignalEndsASendThatWaitsForStdin(t *testing.T) {
+	w := newWorld(t)
+	send := w.command("alice", "send", "bob", "-")
+	stdin, err := send.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, send.Start())
+	defer time.AfterFunc(time.Minute, func() { _ = send.Process.Kill() }).Stop()
+	_, err = stdin.Write(noise(1 << 20)) // More than a pipe holds, so the command is reading.
+	require.NoError(t, err)
+
+	require.NoError(t, send.Process.Signal(os.Interrupt))
+	require.EqualError(t, send.Wait(), "exit status 1")
+	assert.Empty(t, w.objects())
+}
