@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pillar-go/pillar/carrier"
+	"github.com/pillar-go/pillar/carrier/carriertest"
 	"github.com/pillar-go/pillar/carrier/sqlitestore"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/refusal"
@@ -215,4 +216,13 @@ func TestBadConfigurationIsNamed(t *testing.T) {
 		_, err := carrier.NewServer(config)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestTheHostsLimitOnBodiesIsAFinalRefusal(t *testing.T) {
+	bubble(t, func(t *testing.T, alice, bob *keychain.Identity) {
+		c := carriertest.New(t)
+		c.Intercept(func(next http.Handler) http.Handler { return http.MaxBytesHandler(next, 4096) })
+		assert.Equal(t, "202", post(t, c, seal(t, alice, bob, 1).Bytes()).verdict())
+		assert.Equal(t, "413 body-too-large", post(t, c, seal(t, alice, bob, 4096).Bytes()).verdict())
+	})
 }

@@ -70,6 +70,9 @@ func limitUpload(w http.ResponseWriter, r *http.Request, timeout time.Duration) 
 
 func read(r *http.Request, limit int) ([]byte, error) {
 	body, err := ReadAll(r.Body, r.ContentLength, limit)
+	if _, hostsLimit := errors.AsType[*http.MaxBytesError](err); hostsLimit {
+		return nil, refusal.ErrBodyTooLarge // Sending it again would not help.
+	}
 	if err != nil && !errors.Is(err, refusal.ErrBodyTooLarge) {
 		return nil, refusal.ErrUploadIncomplete.WithCause(err)
 	}
