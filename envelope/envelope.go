@@ -113,4 +113,3 @@ func (e *Envelope) LogValue() slog.Value {
 		slog.String("recipient", e.recipient.String()),
 	)
 }
-

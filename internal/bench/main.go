@@ -41,9 +41,6 @@ type bench struct {
 	// span is how long one timed load lasts, and rounds how often it is repeated.
 	span   time.Duration
 	rounds int
-	// shrink divides the row and connection counts, for a run that only shows that
-	// the command works.
-	shrink int
 	dir    string
 
 	sealed []message
@@ -58,7 +55,7 @@ func main() {
 	for _, s := range sections {
 		names = append(names, s.name)
 	}
-	b := &bench{shrink: 1}
+	b := &bench{}
 	only := flag.String("only", strings.Join(names, ","), "the `sections` to run")
 	parent := flag.String("dir", os.TempDir(), "a `folder` on the disk to measure")
 	flag.DurationVar(&b.span, "time", 3*time.Second, "the length of one timed load")

@@ -68,7 +68,7 @@ func (f figures) print(targets ...target) {
 }
 
 func (b *bench) wire() {
-	goBench("envelope", "^Benchmark(Seal|Open|Decrypt)$", (b.span / 3).String(), b.rounds).print(
+	goBench("envelope", "^Benchmark(Seal|Open|Decrypt)$", (b.span/3).String(), b.rounds).print(
 		target{"seal 256 B", "Seal/256B", unitsEach, 2.3, 47},
 		target{"open 256 B", "Open/256B", unitsEach, 1.25, 2.8},
 		target{"decrypt 256 B", "Decrypt/256B", unitsEach, 1.3, 36},
@@ -81,7 +81,7 @@ func (b *bench) wire() {
 }
 
 func (b *bench) blob() {
-	goBench("blob", "10MiB$", (b.span / 3).String(), b.rounds).print(
+	goBench("blob", "10MiB$", (b.span/3).String(), b.rounds).print(
 		target{"blob 10 MiB, encrypt and hash", "EncryptAndHash10MiB", unitsEach, 220, 247},
 		target{"blob 10 MiB, check and decrypt", "CheckAndDecrypt10MiB", unitsEach, 220, 728},
 	)

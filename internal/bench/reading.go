@@ -11,7 +11,7 @@ import (
 )
 
 func (b *bench) latency() {
-	messages := seal(3000/b.shrink, senderCount, 1, smallPayload)
+	messages := seal(3000, senderCount, 1, smallPayload)
 	lone := func(launch launcher, dial dialer) []time.Duration {
 		s := startIn(b.newDir(), launch)
 		defer s.discard()
@@ -58,7 +58,7 @@ func (b *bench) wakes(messages []message) []time.Duration {
 // idle holds long-polls open, weighs the server, and then wakes every one of them
 // to show that they were all still waiting.
 func (b *bench) idle() {
-	count := 10_000 / b.shrink
+	const count = 10_000
 	s := startIn(b.newDir(), b.carrier())
 	defer s.discard()
 	ids, before := identities("inbox", count), s.resident()
@@ -95,7 +95,7 @@ func (b *bench) drain() {
 		count, payload int
 	}{{"256 B", 50_000, smallPayload}, {"200 KiB", 1000, largePayload}} {
 		s := startIn(b.newDir(), b.carrier())
-		sent, _ := load(s, dialCarrier, seal(size.count/b.shrink, senderCount, 1, size.payload), 32, math.MaxInt64)
+		sent, _ := load(s, dialCarrier, seal(size.count, senderCount, 1, size.payload), 32, math.MaxInt64)
 		client, read := newClient(s, identity("inbox", 0)), 0
 		took := repeat(1, func(int) {
 			check(client.Drain(context.Background(), carrier.PollConfig{Handle: func(_ context.Context, page *carrier.Page) error {

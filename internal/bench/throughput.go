@@ -105,7 +105,7 @@ func (b *bench) variants() {
 
 	template := b.newDir()
 	defer os.RemoveAll(template)
-	fill(storePath(template), 1_000_000/b.shrink, b.standard())
+	fill(storePath(template), 1_000_000, b.standard())
 	full := b.ours("on a store of a million rows")
 	full.prepare = func(dir string) { check(os.CopyFS(dir, os.DirFS(template))) }
 
