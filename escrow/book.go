@@ -58,6 +58,8 @@ type trade struct {
 	acceptedAt uint64
 	payment    *deposit
 	refunds    []*deposit
+	// misses counts the buyer's deposits that did not pay for the trade.
+	misses int
 	// news counts the changes that the parties must hear of.
 	news int
 }
@@ -69,6 +71,8 @@ type deposit struct {
 	// order is what is to be sent, and ticket the attempt that may have paid it.
 	order  Order
 	ticket *Ticket
+	// unpaidAt is a position up to which nothing is known to have left for it.
+	unpaidAt uint64
 }
 
 // slot is what can have one unpaid offer at a time. Where a memo is the proof,
@@ -86,10 +90,13 @@ type book struct {
 	deposits map[string]*deposit
 	// outgoing holds the id of every payout and refund.
 	outgoing map[string]bool
+	// unexplained holds what else the scan has seen leave the account.
+	unexplained map[string]*Transfer
 
 	slots        map[slot]*trade // The trade that was last accepted in each.
 	unpaid       map[Hash]*trade
 	unpaidBy     map[keychain.PublicKey]int
+	paidSellers  map[keychain.PublicKey]bool
 	untold       map[Hash]*trade
 	moving       map[string]*deposit // Paying or refunding.
 	tradeCount   map[TradeState]int
@@ -101,6 +108,7 @@ func newBook() *book {
 		trades: map[Hash]*trade{}, deposits: map[string]*deposit{}, outgoing: map[string]bool{},
 		slots: map[slot]*trade{}, unpaid: map[Hash]*trade{}, unpaidBy: map[keychain.PublicKey]int{},
 		untold: map[Hash]*trade{}, moving: map[string]*deposit{},
+		unexplained: map[string]*Transfer{}, paidSellers: map[keychain.PublicKey]bool{},
 		tradeCount: map[TradeState]int{}, depositCount: map[DepositState]int{},
 	}
 }
@@ -128,6 +136,8 @@ func (b *book) setTrade(t *trade, state TradeState) {
 		b.unpaidBy[seller]++
 	case TradeAccepted:
 		b.slots[b.slotOf(t)] = t
+	case TradeSettled:
+		b.paidSellers[seller] = true
 	case TradePaid, TradeExpired:
 		delete(b.unpaid, t.id)
 		if b.unpaidBy[seller]--; b.unpaidBy[seller] == 0 {

@@ -33,14 +33,15 @@ type Check struct {
 // asset may be spelled in any way that the rail reads. The caller sees to it
 // that rail is the network on which id is claimed.
 func CheckTransfer(ctx context.Context, rail Observer, id string, want Movement) Check {
-	var err, errFrom, errTo error
+	var err error
 	if want.Asset, err = rail.ParseAsset(want.Asset); err != nil {
 		return Check{Finding: Unknowable, Reason: err.Error()}
 	}
-	want.From, errFrom = rail.ParseHandle(want.From)
-	want.To, errTo = rail.ParseHandle(want.To)
-	if err := errors.Join(errFrom, errTo); err != nil {
-		return Check{Finding: Differs, Reason: err.Error()}
+	for _, handle := range []*string{&want.From, &want.To} {
+		// A transfer may name what cannot be an account, as a mint names its payer.
+		if spelled, err := rail.ParseHandle(*handle); err == nil {
+			*handle = spelled
+		}
 	}
 
 	transfers, err := rail.Lookup(ctx, id, want)

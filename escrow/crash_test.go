@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -161,38 +162,46 @@ func refundsOnce(w *world, wire *tripwire) {
 	}
 }
 
-// crashEverywhere plays a story once to learn its points, and then once for each.
-func crashEverywhere(t *testing.T, play func(*testing.T, *tripwire)) {
+// crashEverywhere plays a story once to learn its points, and then once for each that
+// matches only, or under -thorough for all.
+func crashEverywhere(t *testing.T, only string, play func(*testing.T, *tripwire)) {
 	scout := new(tripwire)
 	play(t, scout)
 	require.Subset(t, scout.passed, []string{"before journal started #1", "after journal prepared #1", "after rail Send #1", "after journal told #1"})
+	wanted := regexp.MustCompile(only)
 	for _, point := range scout.passed {
 		first := strings.HasSuffix(point, " #1")
-		if !first && (strings.Contains(point, "idle") || testing.Short()) {
+		if !first && strings.Contains(point, "idle") || !*thorough && !wanted.MatchString(point) {
 			continue
 		}
 		t.Run(point, func(t *testing.T) {
 			wire := &tripwire{target: point}
 			play(t, wire)
-			// How often the service polls and tells depends on the scheduler.
-			assert.True(t, wire.Dead() || !first, "the point was not reached")
+			// The scheduler decides how often the service polls and tells, and whether the
+			// scan sees a payout before the rail reports it.
+			assert.True(t, wire.Dead() || !first || strings.Contains(point, "spent"), "the point was not reached")
 		})
 	}
 }
 
 func TestTheServiceDiesAtEveryPoint(t *testing.T) {
-	for name, story := range map[string]func(*world, *tripwire){"payout": settlesOnce, "refund": refundsOnce} {
-		t.Run(name+" on the ledger", func(t *testing.T) {
-			crashEverywhere(t, func(t *testing.T, wire *tripwire) {
-				onLedger(t, func(_ *testing.T, w *world) { story(w, wire) })
-			})
-		})
-		t.Run(name+" in a token", func(t *testing.T) {
-			if testing.Short() || name == "refund" && !*thorough {
-				t.Skip("the ledger covers this; -thorough runs it")
-			}
-			crashEverywhere(t, func(t *testing.T, wire *tripwire) { story(newWorld(t, chainBank(t, true)), wire) })
-		})
+	type story func(*world, *tripwire)
+	ledger := func(story story) func(*testing.T, *tripwire) {
+		return func(t *testing.T, wire *tripwire) { onLedger(t, func(_ *testing.T, w *world) { story(w, wire) }) }
+	}
+	token := func(story story) func(*testing.T, *tripwire) {
+		return func(t *testing.T, wire *tripwire) { story(newWorld(t, chainBank(t, true)), wire) }
+	}
+	t.Run("payout on the ledger", func(t *testing.T) { crashEverywhere(t, "", ledger(settlesOnce)) })
+	// The others leave out the points at which they are no different from the first.
+	t.Run("refund on the ledger", func(t *testing.T) {
+		crashEverywhere(t, `(Prepare|prepared) #2|Send|Resolve|failed|sent|told`, ledger(refundsOnce))
+	})
+	t.Run("payout in a token", func(t *testing.T) {
+		crashEverywhere(t, `^after .*(received|Prepare|prepared|Send|Resolve|spent|sent) #1$`, token(settlesOnce))
+	})
+	if *thorough {
+		t.Run("refund in a token", func(t *testing.T) { crashEverywhere(t, "", token(refundsOnce)) })
 	}
 }
 

@@ -50,3 +50,6 @@ func OpenEvidence(data, box []byte) (*Evidence, error) {
 
 // Bytes returns the signed document, which [OpenEvidence] reads. Do not change it.
 func (e *Evidence) Bytes() []byte { return e.raw }
+
+// MarshalJSON returns the signed document.
+func (e *Evidence) MarshalJSON() ([]byte, error) { return e.raw, nil }

@@ -46,7 +46,7 @@ func Example() {
 	defer bob.Close()
 
 	alice, _ := start("alice")
-	seller := must(escrow.OpenSeller(escrow.SellerConfig{Agent: alice, Dir: filepath.Join(dir, "sales"), Escrow: eve.Peer(), Rail: ledger.Network(), Handle: "alice"}))
+	seller := must(escrow.OpenSeller(escrow.SellerConfig{Agent: alice, Dir: filepath.Join(dir, "sales"), Escrow: eve.Peer(), Network: ledger.Network(), Handle: "alice"}))
 	defer seller.Close()
 	defer alice.Close()
 

@@ -93,7 +93,11 @@ func (s *Service) takeOffer(sender keychain.Peer, offer offerMessage) error {
 	if s.book.trades[c.id] != nil {
 		return nil // A copy came first.
 	}
-	if len(s.book.unpaid) >= s.cfg.MaxOpen || s.book.unpaidBy[sender.PublicKey] >= s.cfg.MaxOpenPerSeller {
+	room := s.cfg.MaxOpen
+	if !s.book.paidSellers[sender.PublicKey] {
+		room -= room / 2 // Identities are free, so new ones must not crowd out the rest.
+	}
+	if len(s.book.unpaid) >= room || s.book.unpaidBy[sender.PublicKey] >= s.cfg.MaxOpenPerSeller {
 		return ErrTooManyOpen
 	}
 	if c.Expires.Before(s.nextExpiry) {

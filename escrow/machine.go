@@ -25,6 +25,9 @@ package escrow
 //   - A deposit has at most one ticket, and that is on disk before it is sent.
 //   - A ticket ends only when it is known to have paid or to be unable to. Until
 //     then its deposit gets no other transfer and no refund.
+//   - Nothing is sent for a deposit if money has since left the account that the
+//     journal cannot explain, until the operator has looked: the journal may be an
+//     older copy.
 
 import (
 	"errors"
@@ -72,6 +75,7 @@ type eventType string
 const (
 	eventStarted eventType = "started" // Header, Position
 	eventScanned eventType = "scanned" // Position
+	eventSpent   eventType = "spent"   // Transfer: it left the account, and has closed no deposit yet
 
 	eventOffered  eventType = "offered"  // Trade, Terms, SealedKey
 	eventAccepted eventType = "accepted" // Trade, Acceptance, Position
@@ -84,8 +88,8 @@ const (
 	eventStalled  eventType = "stalled"  // Deposit, Note
 	eventSent     eventType = "sent"     // Deposit, Transfer
 	eventFailed   eventType = "failed"   // Deposit, Note, Refund
-	eventVoided   eventType = "voided"   // Deposit: the operator knows that the ticket did not pay
-	eventReturned eventType = "returned" // Deposit, Refund: the operator orders a refund
+	eventVoided   eventType = "voided"   // Deposit, Position: the operator knows that nothing has paid it
+	eventReturned eventType = "returned" // Deposit, Refund, Position: the operator orders a refund
 	eventKept     eventType = "kept"     // Deposit: the operator closes one that is held
 	eventDropped  eventType = "dropped"  // Deposit: the operator writes off one that has stalled
 )
@@ -103,6 +107,8 @@ func (b *book) apply(e *event) (err error) {
 		b.header, b.start, b.position = e.Header, e.Position, e.Position
 	case e.Type == eventScanned:
 		b.position = max(b.position, e.Position)
+	case e.Type == eventSpent && e.Transfer != nil && !b.outgoing[e.Transfer.ID]:
+		b.unexplained[e.Transfer.ID] = e.Transfer
 	case e.Type == eventOffered && t == nil:
 		err = b.offer(e)
 	case e.Type == eventReceived && e.Transfer != nil:
@@ -179,9 +185,12 @@ func (b *book) receive(e *event, t *trade) error {
 	if b.deposits[in.ID] != nil || t != meant || e.Reason != reason || e.Refund.Cmp(in.Amount) > 0 {
 		return errNotAllowed
 	}
-	d := &deposit{Deposit: Deposit{Transfer: *in, Trade: e.Trade, Reason: reason}, number: len(b.deposits), trade: t}
+	d := &deposit{Deposit: Deposit{Transfer: *in, Trade: e.Trade, Reason: reason}, number: len(b.deposits), trade: t, unpaidAt: in.Position}
 	b.deposits[in.ID] = d
 	if reason != "" {
+		if t != nil {
+			t.misses++
+		}
 		b.refundOrHold(d, e.Refund)
 		return nil
 	}
@@ -213,9 +222,11 @@ func (b *book) moveDeposit(e *event, d *deposit) error {
 	case e.Type == eventFailed && refunding:
 		b.setDeposit(d, DepositHeld)
 		d.Problem = e.Note
-	case e.Type == eventVoided && inFlight:
+	case e.Type == eventVoided && (inFlight || moving && d.Problem != ""):
+		d.unpaidAt = max(d.unpaidAt, e.Position)
 		b.setDeposit(d, d.State)
 	case e.Type == eventReturned && (held || paying && !inFlight):
+		d.unpaidAt = max(d.unpaidAt, e.Position)
 		b.refundOrHold(d, e.Refund)
 	case e.Type == eventKept && held:
 		b.setDeposit(d, DepositKept)
@@ -246,14 +257,30 @@ func (b *book) refundOrHold(d *deposit, refund Amount) {
 	b.setDeposit(d, DepositRefunding)
 }
 
+// mayHavePaid returns a transfer that left the account unexplained while d waited, or
+// nil. One that fits d's order comes first, and then the lowest id.
+func (b *book) mayHavePaid(d *deposit) (found *Transfer) {
+	fits := func(out *Transfer) bool { return out.Movement == d.order.SentBy(b.header.Handle) }
+	for _, out := range b.unexplained {
+		if out.Asset != d.order.Asset || out.Position <= d.unpaidAt {
+			continue
+		}
+		if found == nil || fits(out) && !fits(found) || fits(out) == fits(found) && out.ID < found.ID {
+			found = out
+		}
+	}
+	return found
+}
+
 func (b *book) finish(d *deposit, out *Transfer) error {
-	if out == nil || out.Movement != d.order.From(b.header.Handle) {
+	if out == nil || out.Movement != d.order.SentBy(b.header.Handle) {
 		return errors.New("the transfer is not the one that was ordered")
 	}
 	if b.outgoing[out.ID] {
 		return errors.New("the transfer has already closed another deposit")
 	}
 	b.outgoing[out.ID], d.Outgoing = true, out
+	delete(b.unexplained, out.ID)
 	if d.State == DepositPaying {
 		b.setDeposit(d, DepositPaidOut)
 		b.setTrade(d.trade, TradeSettled)

@@ -22,8 +22,8 @@ const (
 	ActionWriteOff Action = "write-off"
 	// ActionSent names the transfer that made a stalled payout or refund.
 	ActionSent Action = "sent"
-	// ActionNotSent vouches that a transfer whose outcome is unknown did not pay and
-	// never will. It is then made again, so a mistake here pays twice.
+	// ActionNotSent vouches that no transfer has made a stalled payout or refund, or
+	// ever will. It is then made anew, so a mistake here pays twice.
 	ActionNotSent Action = "not-sent"
 	// ActionFind takes in a transfer that the scan has passed over, as it can when a
 	// node leaves out a log. The transfer is looked up on the rail, and then pays or
@@ -81,7 +81,7 @@ func (s *Service) find(ctx context.Context, id string) error {
 	known := len(s.book.deposits)
 	for _, in := range transfers {
 		if _, feeErr := s.rail.Fee(in.Asset, in.Amount); feeErr == nil && in.To == own && in.From != own && in.Position > s.book.start {
-			err = cmp.Or(err, s.deposit(in))
+			err = cmp.Or(err, s.notice(in))
 		}
 	}
 	if len(s.book.deposits) == known && err == nil {
@@ -105,22 +105,24 @@ func (s *Service) requireNothingInFlight(ctx context.Context, d *deposit) error 
 	return err
 }
 
-func (s *Service) eventFor(ctx context.Context, d *deposit, decision Decision) (event, error) {
-	e := event{Deposit: decision.Deposit, Note: "by the operator"}
+func (s *Service) eventFor(ctx context.Context, d *deposit, decision Decision) (e event, err error) {
+	e = event{Deposit: decision.Deposit, Note: "by the operator"}
 	switch decision.Action {
 	case ActionRefund:
 		e.Type, e.Refund = eventReturned, cmp.Or(s.refundOf(d.Transfer), d.Transfer.Amount)
+		e.Position, err = s.rail.Head(ctx)
 	case ActionKeep:
 		e.Type = eventKept
 	case ActionWriteOff:
 		e.Type = eventDropped
 	case ActionNotSent:
 		e.Type = eventVoided
+		e.Position, err = s.rail.Head(ctx)
 	case ActionSent:
 		if !d.State.moving() {
 			return e, because(ErrCannotSettle, "the deposit is %s, and no transfer is due", d.State)
 		}
-		want := d.order.From(s.rail.Handle())
+		want := d.order.SentBy(s.rail.Handle())
 		check := CheckTransfer(ctx, s.rail, decision.Transfer, want)
 		if check.Finding == Unknowable {
 			check.Transfer = Transfer{ID: decision.Transfer, Movement: want, Time: time.Now().UTC()}
@@ -133,5 +135,5 @@ func (s *Service) eventFor(ctx context.Context, d *deposit, decision Decision) (
 	default:
 		return e, because(ErrCannotSettle, "%.20q is not refund, keep, sent, not-sent, write-off or find", decision.Action)
 	}
-	return e, nil
+	return e, err
 }

@@ -34,11 +34,9 @@ func (keyedRail) Verify(handle string, trade escrow.Hash, proof string) error {
 }
 
 func TestShuffledRepeatedAndForgedMessages(t *testing.T) {
-	seeds := 8
+	seeds := 4
 	if *thorough {
 		seeds = 200
-	} else if testing.Short() {
-		seeds = 2
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -40,8 +40,9 @@ type Rail interface {
 	// Head returns the newest position, final or not. Any transfer made from now
 	// on has a greater one.
 	Head(ctx context.Context) (uint64, error)
-	// Scan returns, in order, the final transfers from others to Handle with a
-	// position in (after, next]. When nothing more is final, next equals after.
+	// Scan returns, in order, the final transfers between Handle and others, in and
+	// out, with a position in (after, next]. When nothing more is final, next equals
+	// after.
 	Scan(ctx context.Context, after uint64) (transfers []Transfer, next uint64, err error)
 
 	// Prepare plans a payment that does not collide with the open ones, which are
@@ -92,8 +93,8 @@ type Order struct {
 	Memo string `json:"memo"`
 }
 
-// From returns the movement that the order makes when handle sends it.
-func (o Order) From(handle string) Movement {
+// SentBy returns the movement that the order makes when handle sends it.
+func (o Order) SentBy(handle string) Movement {
 	return Movement{From: handle, To: o.To, Asset: o.Asset, Amount: o.Amount}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -16,6 +17,9 @@ const (
 	// arrives. Scanning a stretch again is harmless.
 	checkpointGap = 256
 	maxNoteSize   = 400
+	// maxRefunds is how many of a trade's wrong payments go back unasked, and how many
+	// refund receipts a status holds. A refund may cost more gas than its fee.
+	maxRefunds = 4
 )
 
 // horizon says that every transfer made before a time has a position up to head.
@@ -79,7 +83,7 @@ func (s *Service) expire() error {
 			s.nextExpiry = t.Expires
 		}
 	}
-	s.horizon = nil
+	s.horizon, s.caughtUp = nil, true
 	return nil
 }
 
@@ -98,32 +102,36 @@ func (s *Service) scan(ctx context.Context) error {
 func (s *Service) receive(transfers []Transfer, next uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, in := range transfers {
-		if err := s.deposit(in); err != nil {
+	known := len(s.book.deposits)
+	for _, transfer := range transfers {
+		if err := s.notice(transfer); err != nil {
 			return err
 		}
 	}
 	s.scanned = next
-	if len(transfers) == 0 && next-s.book.position < checkpointGap {
+	if len(s.book.deposits) == known && next-s.book.position < checkpointGap {
 		return nil
 	}
 	return s.record(event{Type: eventScanned, Position: next})
 }
 
-// deposit records a transfer that is new. The caller holds mu.
-func (s *Service) deposit(in Transfer) error {
-	if s.book.deposits[in.ID] != nil {
+// notice records a transfer, in or out, if it is new. The caller holds mu.
+func (s *Service) notice(transfer Transfer) error {
+	if id := transfer.ID; s.book.deposits[id] != nil || s.book.outgoing[id] || s.book.unexplained[id] != nil {
 		return nil
 	}
 	// Anyone can write a memo, and one that did not fit a line would stop the journal.
-	in.Memo = printable.Cut(in.Memo, maxNoteSize)
-	t, reason := s.book.judge(&in)
-	e := event{Type: eventReceived, Transfer: &in, Reason: reason}
+	transfer.Memo = printable.Cut(transfer.Memo, maxNoteSize)
+	if transfer.From == s.rail.Handle() {
+		return s.record(event{Type: eventSpent, Transfer: &transfer})
+	}
+	t, reason := s.book.judge(&transfer)
+	e := event{Type: eventReceived, Transfer: &transfer, Reason: reason}
 	if t != nil {
 		e.Trade = t.id
 	}
-	if t != nil && reason != "" {
-		e.Refund = s.refundOf(in)
+	if t != nil && reason != "" && t.misses < maxRefunds {
+		e.Refund = s.refundOf(transfer)
 	}
 	return s.record(e)
 }
@@ -160,7 +168,7 @@ func (s *Service) payOut(ctx context.Context) error {
 		}
 	}
 	for _, d := range moving {
-		if d.ticket != nil || !d.State.moving() {
+		if d.ticket != nil || !d.State.moving() || !s.caughtUp {
 			continue
 		}
 		outcome, err := s.start(ctx, d, open)
@@ -180,6 +188,10 @@ func (s *Service) payOut(ctx context.Context) error {
 func byArrival(a, b *deposit) int { return cmp.Compare(a.number, b.number) }
 
 func (s *Service) start(ctx context.Context, d *deposit, open []Ticket) (Outcome, error) {
+	if out := s.book.mayHavePaid(d); out != nil {
+		return Outcome{Progress: Unknown, Reason: fmt.Sprintf(
+			"transfer %s sent %s to %s, and this journal does not know why; if it was not for this deposit, settle not-sent", out.ID, out.Amount, out.To)}, nil
+	}
 	ticket, err := s.rail.Prepare(ctx, d.order, open)
 	if errors.Is(err, ErrRejected) {
 		return rejection(err), nil

@@ -27,9 +27,9 @@ type SellerConfig struct {
 	Dir string
 	// Escrow is trusted with the money, and to quote its fee.
 	Escrow keychain.Peer
-	// Rail is the escrow's [Observer.Network], and Handle the seller's account
+	// Network is the escrow's [Observer.Network], and Handle the seller's account
 	// there. A seller needs no access to the rail.
-	Rail, Handle string
+	Network, Handle string
 	// Logger gets each step of each trade. The default is silent.
 	Logger *slog.Logger
 }
@@ -62,8 +62,8 @@ type Seller struct {
 
 // OpenSeller locks the seller's folder and registers its handler on the agent.
 func OpenSeller(cfg SellerConfig) (*Seller, error) {
-	if cfg.Agent == nil || cfg.Dir == "" || cfg.Rail == "" || cfg.Handle == "" {
-		return nil, errors.New("escrow: SellerConfig needs an Agent, a Dir, a Rail and a Handle")
+	if cfg.Agent == nil || cfg.Dir == "" || cfg.Network == "" || cfg.Handle == "" {
+		return nil, errors.New("escrow: SellerConfig needs an Agent, a Dir, a Network and a Handle")
 	}
 	if err := cfg.Escrow.Validate(); err != nil {
 		return nil, fmt.Errorf("the escrow: %w", err)
@@ -127,7 +127,7 @@ func (s *Seller) draft(ctx context.Context, l Listing) (Terms, error) {
 	if l.Lifetime = cmp.Or(l.Lifetime, 24*time.Hour); l.Lifetime < 2*payMargin {
 		return Terms{}, because(ErrBadTerms, "an offer must last at least %s", 2*payMargin)
 	}
-	asked := quote{about: about{V: messageVersion}, Rail: s.cfg.Rail, Asset: l.Asset, Price: l.Price, SellerHandle: s.cfg.Handle, BuyerHandle: l.BuyerHandle}
+	asked := quote{about: about{V: messageVersion}, Rail: s.cfg.Network, Asset: l.Asset, Price: l.Price, SellerHandle: s.cfg.Handle, BuyerHandle: l.BuyerHandle}
 	reply, err := s.cfg.Agent.Ask(ctx, s.cfg.Escrow, asked, mailbox.WithKind(kindQuote))
 	if err != nil {
 		return Terms{}, fmt.Errorf("ask the escrow for its fee: %w", err)
@@ -143,7 +143,7 @@ func (s *Seller) draft(ctx context.Context, l Listing) (Terms, error) {
 	}
 	return Terms{
 		Seller: s.cfg.Agent.Peer(), Buyer: l.Buyer, Escrow: s.cfg.Escrow,
-		Rail: s.cfg.Rail, Asset: q.Asset, SellerHandle: q.SellerHandle, BuyerHandle: q.BuyerHandle, EscrowHandle: q.EscrowHandle,
+		Rail: s.cfg.Network, Asset: q.Asset, SellerHandle: q.SellerHandle, BuyerHandle: q.BuyerHandle, EscrowHandle: q.EscrowHandle,
 		Price: l.Price, Fee: q.Fee, FeeAllocation: l.FeeAllocation, ExplicitPayout: l.Payout,
 		ContentHash: HashOf(l.Content), Expires: wiretime.Truncate(time.Now().Add(l.Lifetime)),
 	}, nil

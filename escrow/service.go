@@ -35,7 +35,8 @@ type ServiceConfig struct {
 	// MaxLifetime is how far off an offer's expiry may be. The default is 30 days.
 	MaxLifetime time.Duration
 	// MaxOpen and MaxOpenPerSeller bound the offers that wait for payment. The
-	// defaults are 100,000 and 1,000.
+	// defaults are 100,000 and 1,000. The second half of MaxOpen is kept for sellers
+	// that have settled a trade here.
 	MaxOpen, MaxOpenPerSeller int
 	// Retired are assets in which no new trade is taken, while the open ones run to
 	// their end. An asset has to be retired before it can leave the rail's allowlist.
@@ -75,6 +76,8 @@ type Service struct {
 	// turn is held by whoever works on the rail or changes a deposit.
 	turn    chan struct{}
 	horizon *horizon
+	// caughtUp is set once the scan has passed all that a former run could have mined.
+	caughtUp bool
 
 	mu           sync.Mutex
 	book         *book

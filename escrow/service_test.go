@@ -19,7 +19,7 @@ import (
 )
 
 func TestAWrongPaymentIsRefunded(t *testing.T) {
-	onEachRail(t, func(t *testing.T, b bank) {
+	onLedgerAndChain(t, func(t *testing.T, b bank) {
 		w := newWorld(t, b)
 		alice, bob := w.stage()
 		d := agree(alice, bob, w.draft(w.bob))
@@ -50,7 +50,7 @@ func TestAWrongPaymentIsRefunded(t *testing.T) {
 }
 
 func TestOnlyTheBuyersOwnLaterTransferPays(t *testing.T) {
-	onEachRail(t, func(t *testing.T, b bank) {
+	onLedgerAndChain(t, func(t *testing.T, b bank) {
 		w := newWorld(t, b)
 		alice, bob := w.stage()
 		d, carol := w.draft(w.bob), w.join("carol")
@@ -64,7 +64,7 @@ func TestOnlyTheBuyersOwnLaterTransferPays(t *testing.T) {
 }
 
 func TestNobodyCanClaimAnothersHandle(t *testing.T) {
-	onEachRail(t, func(t *testing.T, b bank) {
+	onLedgerAndChain(t, func(t *testing.T, b bank) {
 		w := newWorld(t, b)
 		alice, bob := w.stage()
 		mallory := w.puppet(w.join("mallory"))
@@ -84,7 +84,7 @@ func TestNobodyCanClaimAnothersHandle(t *testing.T) {
 }
 
 func TestAHandleHasOneUnpaidOffer(t *testing.T) {
-	onEachRail(t, func(t *testing.T, b bank) {
+	onLedgerAndChain(t, func(t *testing.T, b bank) {
 		w := newWorld(t, b)
 		alice, bob := w.stage()
 		first, second := agree(alice, bob, w.draft(w.bob)), w.draft(w.bob)

@@ -9,11 +9,7 @@ import (
 	"github.com/pillar-go/pillar/refusal"
 )
 
-const (
-	parallelNews = 64
-	// maxRefundReceipts keeps a status small however often a buyer misses.
-	maxRefundReceipts = 4
-)
+const parallelNews = 64
 
 // news is a trade at one moment. It may be sent once the journal has been synced.
 type news struct {
@@ -35,7 +31,7 @@ func (t *trade) snapshot() news {
 		settled.Payout = t.payment.Outgoing
 		n.receipts = append(n.receipts, settled)
 	}
-	for _, d := range t.refunds[max(0, len(t.refunds)-maxRefundReceipts):] {
+	for _, d := range t.refunds[max(0, len(t.refunds)-maxRefunds):] {
 		refunded := receipt(d)
 		refunded.Refund = d.Outgoing
 		n.receipts = append(n.receipts, refunded)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -37,7 +38,7 @@ func TestATradeSettles(t *testing.T) {
 }
 
 func TestConcurrentTradesDoNotCollide(t *testing.T) {
-	onEachRail(t, func(t *testing.T, b bank) {
+	onLedgerAndChain(t, func(t *testing.T, b bank) {
 		w := newWorld(t, b)
 		w.start()
 		var waits []func() error
@@ -204,6 +205,8 @@ func TestACheatedBuyerGetsEvidence(t *testing.T) {
 			evidence := must(escrow.OpenEvidence(must(os.ReadFile(cheated.EvidencePath)), must(os.ReadFile(cheated.BoxPath))))
 			assert.Contains(t, evidence.Fault, fault)
 			assert.Equal(t, w.alice.Peer(), evidence.Receipt.Terms.Seller)
+
+			assert.JSONEq(t, string(evidence.Bytes()), string(must(json.Marshal(evidence))))
 
 			_, err := escrow.OpenEvidence(evidence.Bytes(), []byte("another box"))
 			assert.ErrorIs(t, err, escrow.ErrBadEvidence)

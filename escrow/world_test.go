@@ -2,7 +2,6 @@ package escrow_test
 
 import (
 	"context"
-	"flag"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -28,8 +27,6 @@ const (
 	fee   = 5
 	funds = 1_000_000
 )
-
-var thorough = flag.Bool("thorough", false, "run more seeds, every crash point on the chain, and the largest content")
 
 var (
 	units = escrow.NewAmount
@@ -59,6 +56,7 @@ type bank struct {
 }
 
 func ledgerBank(tb testing.TB) bank {
+	skipIfShort(tb)
 	ledger := must(zilligon.OpenLedger(":memory:", zilligon.Tip{Flat: units(fee)}))
 	tb.Cleanup(func() { _ = ledger.Close() })
 	return bank{
@@ -79,12 +77,13 @@ func walletRail(wallet zilligon.Wallet, handle string, synchronous bool) escrow.
 }
 
 func chainBank(tb testing.TB, token bool) bank {
+	skipIfShort(tb)
 	chain, asset := evmtest.New(tb), evm.Native
 	if token {
 		asset = chain.Token
 	}
 	return bank{
-		asset: asset, chain: chain, poll: 10 * time.Millisecond,
+		asset: asset, chain: chain, poll: 25 * time.Millisecond,
 		open:    func(string) escrow.Rail { return chain.Rail(chain.Config(chain.Account())) },
 		balance: func(handle string) escrow.Amount { return chain.Balance(handle, asset) },
 		unpayable: func() string {
@@ -98,8 +97,13 @@ func chainBank(tb testing.TB, token bool) bank {
 
 // onEachRail runs a test on the ledger, in made-up time, and on anvil in coin and in a token.
 func onEachRail(t *testing.T, test func(*testing.T, bank)) {
-	t.Run("ledger", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, ledgerBank(t)) }) })
+	onLedgerAndChain(t, test)
 	t.Run("coin", func(t *testing.T) { test(t, chainBank(t, false)) })
+}
+
+// onLedgerAndChain is for a test to which a chain's assets are all the same.
+func onLedgerAndChain(t *testing.T, test func(*testing.T, bank)) {
+	t.Run("ledger", func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, ledgerBank(t)) }) })
 	t.Run("token", func(t *testing.T) { test(t, chainBank(t, true)) })
 }
 
@@ -196,7 +200,7 @@ func (w *world) openSeller() {
 		require.NoError(w.tb, w.seller.Close())
 	}
 	seller := must(escrow.OpenSeller(escrow.SellerConfig{
-		Agent: w.alice.Agent, Dir: filepath.Join(w.dir, "seller"), Escrow: w.eve.Peer(), Rail: w.eve.rail.Network(), Handle: w.alice.handle,
+		Agent: w.alice.Agent, Dir: filepath.Join(w.dir, "seller"), Escrow: w.eve.Peer(), Network: w.eve.rail.Network(), Handle: w.alice.handle,
 	}))
 	w.tb.Cleanup(func() { _ = seller.Close() })
 	w.seller = seller

@@ -129,7 +129,7 @@ func (a *assets) add(asset Asset) (err error) {
 	}
 	switch {
 	case symbol == "" || asset.Fee == nil:
-		return errors.New(`it needs a symbol and a fee, such as "0"`)
+		return errors.New(`it needs a symbol and a fee, in a string of digits, that covers the gas of a transfer`)
 	case a.byName[symbol] != "" || a.byName[contract] != "":
 		return errors.New("its symbol or its contract is listed twice")
 	case symbol != contract && (symbol == Native || strings.HasPrefix(symbol, "0x")):

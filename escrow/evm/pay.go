@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -109,7 +108,7 @@ func (r *Rail) Prepare(ctx context.Context, order escrow.Order, open []escrow.Ti
 
 func (r *Rail) estimate(ctx context.Context, order escrow.Order) (uint64, error) {
 	gas, err := r.number(ctx, "eth_estimateGas", r.callFor(order))
-	if refused, ok := errors.AsType[*jsonrpc.Error](err); ok && strings.Contains(fold(refused.Message), "revert") {
+	if refused, ok := errors.AsType[*jsonrpc.Error](err); ok && refused.ExecutionFailed() {
 		return 0, escrow.ErrRejected.WithCause(err)
 	}
 	if gas > r.cfg.MaxGas {
@@ -173,8 +172,8 @@ func (r *Rail) signTicket(order escrow.Order, a attempt) (escrow.Ticket, error) 
 	return escrow.Ticket{Order: order, Data: data}, err
 }
 
-// Send broadcasts the ticket's newest transaction. No error means that it has
-// failed: another node may yet mine it.
+// Send broadcasts the ticket's newest transaction. An error never means that it
+// has failed: another node may yet mine it.
 func (r *Rail) Send(ctx context.Context, ticket escrow.Ticket) error {
 	a, err := readAttempt(ticket)
 	if err != nil {

@@ -42,7 +42,7 @@ func (r *Rail) Resolve(ctx context.Context, ticket escrow.Ticket) (escrow.Outcom
 	case !spender.final:
 		return escrow.Outcome{Progress: escrow.InFlight}, nil
 	}
-	return r.judge(ctx, spender, ticket.Order.From(r.handle))
+	return r.judge(ctx, spender, ticket.Order.SentBy(r.handle))
 }
 
 // spender finds the transaction that has the attempt's nonce, which is spent.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pillar-go/pillar/escrow"
+	"github.com/pillar-go/pillar/escrow/evm/internal/jsonrpc"
 )
 
 const (
@@ -22,13 +23,12 @@ const (
 
 // Scan reads up to 100 final blocks. It sees coin that is sent straight from an
 // account, and not coin that a contract passes on.
-func (r *Rail) Scan(ctx context.Context, after uint64) (incoming []escrow.Transfer, next uint64, err error) {
+func (r *Rail) Scan(ctx context.Context, after uint64) (transfers []escrow.Transfer, next uint64, err error) {
 	final, err := r.final(ctx)
 	if err != nil || final <= after {
 		return nil, after, err
 	}
-	next = min(final, after+scanBlocks)
-	hashes, err := r.candidates(ctx, after, next)
+	hashes, next, err := r.candidates(ctx, after, min(final, after+scanBlocks))
 	if err != nil {
 		return nil, after, err
 	}
@@ -45,36 +45,58 @@ func (r *Rail) Scan(ctx context.Context, after uint64) (incoming []escrow.Transf
 	slices.SortFunc(found, func(a, b *mined) int { return cmp.Or(cmp.Compare(a.block, b.block), cmp.Compare(a.index, b.index)) })
 	for _, m := range found {
 		for _, transfer := range m.transfers {
-			if _, allowed := r.assets.fees[transfer.Asset]; allowed && transfer.To == r.handle && transfer.From != r.handle {
-				incoming = append(incoming, transfer)
+			if _, allowed := r.assets.fees[transfer.Asset]; allowed && (transfer.To == r.handle) != (transfer.From == r.handle) {
+				transfers = append(transfers, transfer)
 			}
 		}
 	}
-	return incoming, next, nil
+	return transfers, next, nil
 }
 
-// candidates returns the transactions in (after, last] that may have paid the handle.
-func (r *Rail) candidates(ctx context.Context, after, last uint64) (hashes []common.Hash, err error) {
-	own := common.HexToAddress(r.handle)
+// candidates returns the transactions in (after, next] that may have moved the
+// handle's money, where next is last or as near to it as the node allows.
+func (r *Rail) candidates(ctx context.Context, after, last uint64) (hashes []common.Hash, next uint64, err error) {
+	for next = last; ; next = after + (next-after)/2 {
+		if hashes, err = r.tokenCandidates(ctx, after, next); err == nil {
+			break
+		}
+		// Hosted nodes bound the blocks or the logs of one query, each in its own words.
+		if _, refused := errors.AsType[*jsonrpc.Error](err); !refused || next == after+1 {
+			return nil, after, err
+		}
+	}
 	if _, allowed := r.assets.fees[Native]; allowed {
-		blocks, err := parallel(ctx, int(last-after), func(ctx context.Context, i int) ([]transaction, error) {
+		own := common.HexToAddress(r.handle)
+		blocks, err := parallel(ctx, int(next-after), func(ctx context.Context, i int) ([]transaction, error) {
 			b, err := r.block(ctx, after+1+uint64(i))
-			return slices.DeleteFunc(b.Transactions, func(tx transaction) bool { return tx.To != own }), err
+			return slices.DeleteFunc(b.Transactions, func(tx transaction) bool { return tx.To != own && tx.From != own }), err
 		})
 		if err != nil {
-			return nil, err
+			return nil, after, err
 		}
 		for _, tx := range slices.Concat(blocks...) {
 			hashes = append(hashes, tx.Hash)
 		}
 	}
-	if len(r.assets.tokens) > 0 {
-		logs, err := fetch[[]log](ctx, r, "eth_getLogs", struct {
-			From      hexutil.Uint64 `json:"fromBlock"`
-			To        hexutil.Uint64 `json:"toBlock"`
-			Contracts []string       `json:"address"`
-			Topics    []*common.Hash `json:"topics"`
-		}{hexutil.Uint64(after + 1), hexutil.Uint64(last), r.assets.tokens, []*common.Hash{&transferTopic, nil, new(common.BytesToHash(own[:]))}})
+	slices.SortFunc(hashes, common.Hash.Cmp)
+	return slices.Compact(hashes), next, nil
+}
+
+type logFilter struct {
+	From      hexutil.Uint64 `json:"fromBlock"`
+	To        hexutil.Uint64 `json:"toBlock"`
+	Contracts []string       `json:"address"`
+	Topics    []*common.Hash `json:"topics"`
+}
+
+func (r *Rail) tokenCandidates(ctx context.Context, after, last uint64) (hashes []common.Hash, err error) {
+	if len(r.assets.tokens) == 0 {
+		return nil, nil
+	}
+	own := new(common.HexToHash(r.handle))
+	asPayer, asPayee := []*common.Hash{&transferTopic, own}, []*common.Hash{&transferTopic, nil, own}
+	for _, topics := range [][]*common.Hash{asPayer, asPayee} {
+		logs, err := fetch[[]log](ctx, r, "eth_getLogs", logFilter{hexutil.Uint64(after + 1), hexutil.Uint64(last), r.assets.tokens, topics})
 		if err != nil {
 			return nil, err
 		}
@@ -82,8 +104,7 @@ func (r *Rail) candidates(ctx context.Context, after, last uint64) (hashes []com
 			hashes = append(hashes, entry.Transaction)
 		}
 	}
-	slices.SortFunc(hashes, common.Hash.Cmp)
-	return slices.Compact(hashes), nil
+	return hashes, nil
 }
 
 func parallel[T any](ctx context.Context, n int, get func(context.Context, int) (T, error)) ([]T, error) {

@@ -79,7 +79,7 @@ func head(t *testing.T, rail escrow.Rail) uint64 {
 	return position
 }
 
-// scan returns all that has come in after a position.
+// scan returns all that has come in or gone out after a position.
 func scan(t *testing.T, rail escrow.Rail, after uint64) (all []escrow.Transfer) {
 	for last := head(t, rail); after < last; {
 		transfers, next, err := rail.Scan(t.Context(), after)
@@ -95,14 +95,14 @@ func testPayment(t *testing.T, n Network) {
 
 	first := Pay(t, alice, n.order(bob.Handle(), 700))
 	between := head(t, bob)
-	Pay(t, bob, n.order(alice.Handle(), 1))
+	back := Pay(t, bob, n.order(alice.Handle(), 1))
 	afterSending := n.Balance(bob.Handle())
 	second := Pay(t, alice, n.order(bob.Handle(), 300))
 
-	assert.Equal(t, n.order(bob.Handle(), 700).From(alice.Handle()), first.Movement)
+	assert.Equal(t, n.order(bob.Handle(), 700).SentBy(alice.Handle()), first.Movement)
 	assert.False(t, first.Time.IsZero())
-	assert.Equal(t, []escrow.Transfer{first, second}, scan(t, bob, start))
-	assert.Equal(t, []escrow.Transfer{second}, scan(t, bob, between))
+	assert.Equal(t, []escrow.Transfer{first, back, second}, scan(t, bob, start))
+	assert.Equal(t, []escrow.Transfer{back, second}, scan(t, bob, between))
 	assert.NotEqual(t, before, afterSending)
 	assert.Equal(t, afterSending.Add(second.Amount), n.Balance(bob.Handle()))
 }

@@ -178,16 +178,16 @@ func (r *Rail) page(ctx context.Context, after uint64) ([]escrow.Transfer, error
 	return transfers, nil
 }
 
-// Scan returns the incoming rows of the next page.
-func (r *Rail) Scan(ctx context.Context, after uint64) (incoming []escrow.Transfer, next uint64, err error) {
+// Scan returns the next page of rows.
+func (r *Rail) Scan(ctx context.Context, after uint64) (transfers []escrow.Transfer, next uint64, err error) {
 	page, err := r.page(ctx, after)
 	for _, transfer := range page {
 		after = transfer.Position
-		if transfer.To == r.cfg.Handle && transfer.From != r.cfg.Handle {
-			incoming = append(incoming, transfer)
+		if (transfer.To == r.cfg.Handle) != (transfer.From == r.cfg.Handle) {
+			transfers = append(transfers, transfer)
 		}
 	}
-	return incoming, after, err
+	return transfers, after, err
 }
 
 // Lookup finds one of the wallet's own rows. It cannot know about a transfer
@@ -254,7 +254,7 @@ func (r *Rail) Resolve(ctx context.Context, ticket escrow.Ticket) (escrow.Outcom
 			if row.From != r.cfg.Handle || row.Memo != ticket.Order.Memo {
 				continue
 			}
-			if row.Movement != ticket.Order.From(r.cfg.Handle) {
+			if row.Movement != ticket.Order.SentBy(r.cfg.Handle) {
 				return escrow.Outcome{Progress: escrow.Unknown, Reason: "row " + row.ID + " has this transfer's memo, but another payee or amount"}, nil
 			}
 			return escrow.Outcome{Progress: escrow.Done, Transfer: row}, nil

@@ -104,7 +104,7 @@ func trade(ctx context.Context, out io.Writer, alice, bob, eve trader) error {
 	go service.Run(ctx) //nolint:errcheck // As above.
 
 	seller, err := escrow.OpenSeller(escrow.SellerConfig{
-		Agent: alice.Agent, Dir: filepath.Join(alice.dir, "sales"), Escrow: eve.Peer(), Rail: alice.rail.Network(), Handle: alice.rail.Handle(),
+		Agent: alice.Agent, Dir: filepath.Join(alice.dir, "sales"), Escrow: eve.Peer(), Network: alice.rail.Network(), Handle: alice.rail.Handle(),
 	})
 	if err != nil {
 		return err

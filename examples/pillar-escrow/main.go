@@ -3,16 +3,10 @@
 package main
 
 import (
-	"fmt"
-	"io"
-	"strings"
-	"text/tabwriter"
-
 	"github.com/spf13/cobra"
 
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/examples/internal/cli"
-	"github.com/pillar-go/pillar/internal/printable"
 )
 
 type app struct {
@@ -42,19 +36,7 @@ func (a *app) print(cmd *cobra.Command, value any, rows ...[]any) error {
 	if a.json {
 		return cli.PrintJSON(cmd.OutOrStdout(), value)
 	}
-	return printTable(cmd.OutOrStdout(), rows)
-}
-
-func printTable(w io.Writer, rows [][]any) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = printable.Line(fmt.Sprint(cell))
-		}
-		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
-	}
-	return table.Flush()
+	return cli.PrintTable(cmd.OutOrStdout(), rows)
 }
 
 func row(cells ...any) []any { return cells }

@@ -72,7 +72,7 @@ func (o *sellOptions) sell(ctx context.Context, s *session, file string) (receip
 	if cfg.Escrow, err = o.escrow.resolve(ctx, s.agent); err != nil {
 		return nil, err
 	}
-	if cfg.Rail, err = s.settings.network(); err != nil {
+	if cfg.Network, err = s.settings.network(); err != nil {
 		return nil, err
 	}
 	seller, err := escrow.OpenSeller(cfg)

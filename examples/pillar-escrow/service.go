@@ -25,8 +25,8 @@ func (a *app) runEscrowCommand() *cobra.Command {
 		Short: "Hold keys and money for others until stopped",
 		Long: `Hold keys and money for others until stopped.
 
-It may be killed at any moment: the next run goes on from the journal. Nothing else
-should send from its account. Never start it on an older copy of the journal.`,
+It may be killed at any moment: the next run goes on from the journal. If anything
+else sends from its account, the deposits that were waiting then stall for settle.`,
 		Example: `  pillar-escrow run-escrow --metrics 127.0.0.1:9799`,
 		Args:    agentcmd.Args(0, 0),
 	}
@@ -95,7 +95,7 @@ again to have the decision carried out. The actions are:
   refund     return a held deposit, or one whose payout has no transfer out
   keep       close a held deposit: it is your own, or you returned it by hand
   sent       name the TRANSFER that made a stalled payout or refund
-  not-sent   vouch that a stalled transfer never pays; a mistake here pays twice
+  not-sent   vouch that nothing has paid a stalled deposit; a mistake pays twice
   write-off  give up on a stalled transfer, and square it with the parties by hand
   find       take in a transfer that the scan missed; DEPOSIT is its id on the rail`,
 		Example: `  pillar-escrow settle 42 refund

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"context"
 	"io"
 	"slices"
 	"testing"
@@ -24,3 +25,5 @@ type standIn struct {
 
 func (s *standIn) Cleanup(f func())  { s.cleanups = append(s.cleanups, f) }
 func (s *standIn) Output() io.Writer { return io.Discard }
+
+func (s *standIn) Context() context.Context { return context.Background() }

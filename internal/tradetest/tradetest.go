@@ -45,7 +45,7 @@ func (trade Trade) Run(tb testing.TB) *escrow.Receipt {
 	require.NoError(tb, err)
 	defer service.Close()
 	seller, err := escrow.OpenSeller(escrow.SellerConfig{
-		Agent: selling, Dir: tb.TempDir(), Escrow: holding.Peer(), Rail: trade.Escrow.Network(), Handle: trade.SellerHandle,
+		Agent: selling, Dir: tb.TempDir(), Escrow: holding.Peer(), Network: trade.Escrow.Network(), Handle: trade.SellerHandle,
 	})
 	require.NoError(tb, err)
 	defer seller.Close()

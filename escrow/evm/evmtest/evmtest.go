@@ -77,7 +77,7 @@ func At(tb testing.TB, url string) *Chain {
 
 	c.Transact(Transaction{From: c.admin, Data: common.FromHex(tokenCode)})
 	c.Token = hexutil.Encode(crypto.CreateAddress(common.HexToAddress(c.admin), 0).Bytes())
-	reviewed := evm.Provenance{Reviewer: tb.Name(), Date: "2026-01-01", Source: "deployed by the test"}
+	reviewed := evm.Provenance{Reviewer: "evmtest", Date: "2026-01-01", Source: "deployed by the test"}
 	c.Allowlist = evm.Allowlist{Version: 1, Chains: []evm.Chain{{
 		ID: c.ID, Name: "anvil", Confirmations: 1, Provenance: reviewed,
 		Assets: []evm.Asset{

@@ -23,7 +23,7 @@ import (
 // Why a journal does not open or take more.
 var (
 	ErrLocked  = &refusal.Error{Code: "escrow-journal-locked", Fix: "Stop the other process that has this journal open"}
-	ErrDamaged = &refusal.Error{Code: "escrow-journal-damaged", Fix: "Repair the named line from a copy; an older journal could pay twice"}
+	ErrDamaged = &refusal.Error{Code: "escrow-journal-damaged", Fix: "Repair the named line from a copy; a whole older copy would lose trades"}
 	ErrFailed  = &refusal.Error{Code: "escrow-journal-failed", Fix: "Make the journal's disk writable, then start again"}
 )
 

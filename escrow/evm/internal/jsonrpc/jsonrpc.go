@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -42,6 +43,14 @@ type Error struct {
 
 func (e *Error) Error() string { return printable.Cut(e.Message, 200) }
 
+// executionFaults is how nodes say that code ran and failed. Only a revert has a
+// code that they agree on.
+var executionFaults = regexp.MustCompile(
+	`(?i)revert|vm execution error|evm error|invalid opcode|invalid jump|stack underflow|stack limit|out of gas|gas required exceeds`)
+
+// ExecutionFailed reports whether the node ran a call, and the call failed.
+func (e *Error) ExecutionFailed() bool { return e.Code == 3 || executionFaults.MatchString(e.Message) }
+
 // New returns a client. Its errors never hold the URL, which often has an API key.
 func New(nodeURL string, base *http.Client) (*Client, error) {
 	parsed, err := url.Parse(strings.TrimSpace(nodeURL))
@@ -74,7 +83,7 @@ func (c *Client) call(ctx context.Context, result any, method string, params []a
 		Result jsontext.Value `json:"result"`
 		Error  *Error         `json:"error"`
 	}
-	request := httpx.Call{URL: c.url, Body: body, Limit: maxReplySize, Timeout: timeout, Unreachable: errUnreachable}
+	request := httpx.Call{URL: c.url, Body: body, Limit: maxReplySize, Timeout: timeout, Unreachable: errUnreachable, Failure: failure}
 	switch err := request.Decode(ctx, c.http, &reply); {
 	case err != nil:
 		return err
@@ -85,5 +94,25 @@ func (c *Client) call(ctx context.Context, result any, method string, params []a
 	case result == nil:
 		return nil
 	}
-	return json.Unmarshal(reply.Result, result)
+	return json.Unmarshal(reply.Result, result, nullIsZero)
 }
+
+// failure reads a refusal that comes with an HTTP error, as those of hosted nodes do.
+func failure(response *http.Response, body []byte) error {
+	var reply struct {
+		Error *Error `json:"error"`
+	}
+	if json.Unmarshal(body, &reply) == nil && reply.Error != nil {
+		return reply.Error
+	}
+	return errUnreachable.WithCause(fmt.Errorf("HTTP %d", response.StatusCode))
+}
+
+// nullIsZero is for go-ethereum's types, which refuse null. Nodes write it for what
+// a transaction lacks, such as the payee of one that creates a contract.
+var nullIsZero = json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, _ json.Unmarshaler) error {
+	if decoder.PeekKind() != 'n' {
+		return errors.ErrUnsupported
+	}
+	return decoder.SkipValue()
+}))
