@@ -8,13 +8,13 @@ import (
 // Report says in plain data what documents attest.
 type Report struct {
 	// Verdict is the worst of all.
-	Verdict      Verdict   `json:"verdict"`
-	DirectoryID  Hash      `json:"directoryId"`
-	Attestations []Finding `json:"attestations"`
+	Verdict      Verdict       `json:"verdict"`
+	DirectoryID  Hash          `json:"directoryId"`
+	Attestations []ReportEntry `json:"attestations"`
 }
 
-// Finding is one attestation in a [Report].
-type Finding struct {
+// ReportEntry is one attestation in a [Report].
+type ReportEntry struct {
 	ID       Hash      `json:"id"`
 	Verdict  Verdict   `json:"verdict"`
 	Verifier string    `json:"verifier"`
@@ -32,31 +32,31 @@ type Finding struct {
 // Report describes documents. It fails if the directory does not accept a key that
 // signed one, or a part of one.
 func (d *Directory) Report(documents ...Document) (Report, error) {
-	report := Report{DirectoryID: d.ID(), Attestations: []Finding{}}
+	report := Report{DirectoryID: d.ID(), Attestations: []ReportEntry{}}
 	var verdicts []Verdict
 	for _, document := range documents {
 		for _, a := range document.Attestations() {
-			finding, err := d.describe(a)
+			entry, err := d.describe(a)
 			if err != nil {
 				return Report{}, err
 			}
 			if composite, ok := document.(*Composite); ok {
-				finding.Subject = composite.subject
-				if finding.Composer, err = d.Signer(composite); err != nil {
+				entry.Subject = composite.subject
+				if entry.Composer, err = d.Signer(composite); err != nil {
 					return Report{}, err
 				}
 			}
-			report.Attestations, verdicts = append(report.Attestations, finding), append(verdicts, a.Verdict())
+			report.Attestations, verdicts = append(report.Attestations, entry), append(verdicts, a.Verdict())
 		}
 	}
 	report.Verdict = worst(verdicts...)
 	return report, nil
 }
 
-func (d *Directory) describe(a *Attestation) (finding Finding, err error) {
-	finding = Finding{ID: a.id, Verdict: a.Verdict(), SignedAt: a.signedAt, ClaimID: a.claimID, Reason: a.Reason()}
-	if finding.Verifier, err = d.Signer(a); err == nil && a.claim != nil {
-		finding.Claim, err = marshalNormal(a.claim)
+func (d *Directory) describe(a *Attestation) (entry ReportEntry, err error) {
+	entry = ReportEntry{ID: a.id, Verdict: a.Verdict(), SignedAt: a.signedAt, ClaimID: a.claimID, Reason: a.Reason()}
+	if entry.Verifier, err = d.Signer(a); err == nil && a.claim != nil {
+		entry.Claim, err = marshalNormal(a.claim)
 	}
-	return finding, err
+	return entry, err
 }

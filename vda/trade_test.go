@@ -1,6 +1,8 @@
 package vda_test
 
 import (
+	"context"
+	"os"
 	"testing"
 	"testing/synctest"
 
@@ -55,7 +57,7 @@ func testSettledTrade(t *testing.T, trade tradetest.Trade) {
 	}, parts)
 
 	verdict, _ = export(t, v, receipt, nil)
-	assert.Equal(t, vda.IssuerAttested, verdict, "the escrow never saw the content")
+	assert.Equal(t, vda.Pending, verdict, "the escrow never saw the content")
 	verdict, _ = export(t, vera(t, vda.VerifierConfig{}), receipt, confirmation)
 	assert.Equal(t, vda.InstrumentBlind, verdict, "the escrow's word is no transfer")
 
@@ -87,4 +89,26 @@ func TestRefundedTradeHasFailed(t *testing.T) {
 			claimOf(receipt, receipt.Payment): vda.Verified, claimOf(receipt, *receipt.Refund): vda.Verified, vda.TradeDelivery(receipt): vda.Failed,
 		}, parts)
 	})
+}
+
+func TestCheatedTradeHasFailed(t *testing.T) {
+	const trade = "../escrow/testdata/v1/buyer/92fe73d5039d930349a1dbef3e6c17a2d57cb383f0b734832690050d497804a9"
+	box := must(os.ReadFile(trade + ".box"))
+	evidence := must(escrow.OpenEvidence(must(os.ReadFile(trade+".evidence.json")), box))
+	receipt := evidence.Receipt
+	v := onRail(t, fakeRail{receipt.Terms.Rail, func(context.Context) ([]escrow.Transfer, error) {
+		return []escrow.Transfer{receipt.Payment, *receipt.Payout}, nil
+	}})
+
+	refuted := must(v.AttestCheatedTrade(t.Context(), evidence, box))
+	assert.Equal(t, vda.Failed, refuted.Verdict())
+	fromTheSeller := must(v.AttestTrade(t.Context(), receipt, nil))
+	assert.Equal(t, vda.Pending, fromTheSeller.Verdict(), "the receipt alone shows no delivery")
+	votes := append(refuted.Attestations(), fromTheSeller.Attestations()...)
+	assert.Equal(t, vda.Failed, must(listing(t, "vera").Quorum(vda.TradeDelivery(receipt), 1, votes...)).Verdict)
+
+	_, err := v.AttestCheatedTrade(t.Context(), evidence, []byte("another box"))
+	require.ErrorIs(t, err, escrow.ErrBadEvidence)
+	_, err = v.AttestCheatedTrade(t.Context(), &escrow.Evidence{Receipt: receipt, Fault: "made up"}, box)
+	require.ErrorIs(t, err, escrow.ErrBadEvidence)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pillar-go/pillar/escrow"
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/examples/internal/cli"
 	"github.com/pillar-go/pillar/keychain"
@@ -56,38 +55,6 @@ fiat settlement also --issuer.`,
 				return nil, err
 			}
 			return v.Attest(cmd.Context(), claim, shown)
-		})
-	}
-	return cmd
-}
-
-func (a *app) tradeCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "trade RECEIPT-FILE",
-		Short: "Export an escrow trade as a composite receipt",
-		Long: `Export an escrow trade as a composite receipt of its transfers and its delivery.
-
-It is at best issuer-attested without the buyer's --proof of the claim that
-"claim --trade" prints.`,
-		Args: agentcmd.Args(1, 1),
-	}
-	rails, proof := railFlags(cmd), proofFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		receipt, err := load(args[0], escrow.OpenReceipt)
-		if err != nil {
-			return err
-		}
-		defer rails.close()
-		observers, err := rails.open(cmd.Context(), receipt.Terms.Rail, receipt.Terms.EscrowHandle)
-		if err != nil {
-			return err
-		}
-		return a.sign(cmd, vda.VerifierConfig{Rails: observers}, func(v *vda.Verifier) (vda.Document, error) {
-			shown, err := proof()
-			if err != nil {
-				return nil, err
-			}
-			return v.AttestTrade(cmd.Context(), receipt, shown)
 		})
 	}
 	return cmd

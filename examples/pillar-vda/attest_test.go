@@ -110,7 +110,7 @@ func TestTrade(t *testing.T) {
 	f.write("got.txt", []byte(content))
 
 	f.run("trade receipt --home vera --ledger ledger.db > unconfirmed")
-	f.fails("verify unconfirmed --keys keys.json", "vda-not-verified:issuer-attested")
+	f.fails("verify unconfirmed --keys keys.json", "vda-not-verified:pending")
 	f.run("claim --trade receipt > claim")
 	f.run("prove claim --home buyer --content got.txt > proof")
 	f.run("trade receipt --home vera --ledger ledger.db --proof proof > confirmed")
@@ -122,6 +122,16 @@ func TestTrade(t *testing.T) {
 	assert.Contains(t, f.run("attest misdirected --home vera --ledger ledger.db"), `"verdict":"failed"`)
 	f.fails("attest misdirected --home vera --ledger typo.db", "typo.db")
 	assert.NoFileExists(t, f.path("typo.db"))
+}
+
+func TestCheatedTrade(t *testing.T) {
+	const trade = "92fe73d5039d930349a1dbef3e6c17a2d57cb383f0b734832690050d497804a9"
+	f, buyer := newFolder(t), folder{t, "../../escrow/testdata/v1/buyer"}
+	f.write("evidence", buyer.read(trade+".evidence.json"))
+	f.write("box", buyer.read(trade+".box"))
+	f.run("trade evidence --box box --home vera > refuted")
+	assert.Contains(t, f.fails("verify refuted --keys keys.json", "vda-not-verified:failed"), "other content")
+	f.fails("trade evidence --box keys.json --home vera", "escrow-bad-evidence")
 }
 
 func TestMedia(t *testing.T) {
