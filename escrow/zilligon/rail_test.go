@@ -142,7 +142,7 @@ func TestLedgerOfVersion1Opens(t *testing.T) {
 	assert.Equal(t, "ledger:f3z2c4oqshhsxw2f", ledger.Network())
 	minted, _, err := must(ledger.Rail(t.Context(), "alice")).Scan(t.Context(), 0)
 	require.NoError(t, err)
-	require.Len(t, minted, 1)
+	require.Len(t, minted, 2, "the mint, and the transfer out")
 	assert.Equal(t, gons(1000), minted[0].Amount)
 }
 
