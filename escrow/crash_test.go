@@ -165,6 +165,7 @@ func refundsOnce(w *world, wire *tripwire) {
 // crashEverywhere plays a story once to learn its points, and then once for each that
 // matches only, or under -thorough for all.
 func crashEverywhere(t *testing.T, only string, play func(*testing.T, *tripwire)) {
+	skipIfShort(t)
 	scout := new(tripwire)
 	play(t, scout)
 	require.Subset(t, scout.passed, []string{"before journal started #1", "after journal prepared #1", "after rail Send #1", "after journal told #1"})
@@ -175,6 +176,7 @@ func crashEverywhere(t *testing.T, only string, play func(*testing.T, *tripwire)
 			continue
 		}
 		t.Run(point, func(t *testing.T) {
+			skipIfShort(t)
 			wire := &tripwire{target: point}
 			play(t, wire)
 			// The scheduler decides how often the service polls and tells, and whether the
