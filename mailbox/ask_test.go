@@ -19,7 +19,7 @@ import (
 )
 
 func TestAskWithoutRunReportsTheAckAndReturnsTheReply(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := openHome(t, t.TempDir(), net.Carrier), net.Agent()
 		bob.Handle(mailbox.AnyRequest, echo)
 		send(t, bob, alice, "unrelated")
@@ -65,7 +65,7 @@ func TestTimeoutSaysHowFarTheRequestCame(t *testing.T) {
 }
 
 func TestAskWaitsOutAnOutageButNotARefusal(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent()
 		bob.Handle("request", echo)
 		net.Carrier.Stop()
@@ -82,7 +82,7 @@ func TestAskWaitsOutAnOutageButNotARefusal(t *testing.T) {
 }
 
 func TestAwaitSurvivesARestart(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent()
 		id, err := alice.Request(t.Context(), bob.Peer(), mailbox.Text("hi"))
 		require.NoError(t, err)
@@ -143,7 +143,7 @@ func TestFailuresAreTypedAndSayOnlyWhatTheHandlerChose(t *testing.T) {
 }
 
 func TestDeadlineSkipsOrEndsTheHandler(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent()
 		late, err := alice.Request(t.Context(), bob.Peer(), mailbox.Text("late"), mailbox.WithDeadline(time.Now().Add(time.Minute)))
 		require.NoError(t, err)
@@ -192,7 +192,7 @@ func TestReplyMemberIsConfigurable(t *testing.T) {
 }
 
 func TestMutualAsksDoNotDeadlock(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		lone := mailboxtest.WithOptions(mailbox.Options{Workers: 1})
 		alice, bob := net.Agent(lone), net.Agent(lone)
 		for _, agent := range []*mailbox.Agent{alice, bob} {

@@ -205,7 +205,7 @@ func TestADownloadThatIsInterruptedIsTakenUpAgain(t *testing.T) {
 		}
 	}}
 	options.BytesPerSender = 1
-	racingInBlobWorld(t, options, func(w *blobWorld) {
+	inBlobWorld(t, options, func(w *blobWorld) {
 		content := strings.Repeat("x", 100_000)
 		w.sendFile(w.alice, content)
 		w.settle(0)

@@ -33,12 +33,6 @@ type blobWorld struct {
 }
 
 func inBlobWorld(t *testing.T, options mailbox.BlobOptions, test func(w *blobWorld)) {
-	skipIfShort(t)
-	racingInBlobWorld(t, options, test)
-}
-
-// racingInBlobWorld is inBlobWorld for a test that -short runs too.
-func racingInBlobWorld(t *testing.T, options mailbox.BlobOptions, test func(w *blobWorld)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &blobWorld{T: t, net: mailboxtest.New(t), got: make(chan *mailbox.Message, 100)}
 		w.broker = w.net.AddBroker()
@@ -180,7 +174,7 @@ func TestFileRoundTrip(t *testing.T) {
 }
 
 func TestFileWithAKeyIsSentOnce(t *testing.T) {
-	racingInBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+	inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
 		for _, content := range []string{"first", "second"} {
 			_, err := w.alice.SendFile(w.Context(), w.bob.Peer(), strings.NewReader(content), mailbox.WithKey("report"))
 			require.NoError(w, err)

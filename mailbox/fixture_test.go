@@ -54,7 +54,6 @@ func (s *successor) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestHomeOfVersion1OpensWhole(t *testing.T) {
-	skipIfShort(t)
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(30 * time.Minute) // The fixture was written on this clock.
 		dir, next := fixtureHome(t), &successor{Carrier: carriertest.New(t)}

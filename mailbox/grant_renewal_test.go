@@ -19,7 +19,6 @@ import (
 )
 
 func TestARunningAgentTakesUpARenewedGrant(t *testing.T) {
-	skipIfShort(t)
 	synctest.Test(t, func(t *testing.T) {
 		c, dir := carriertest.New(t), t.TempDir()
 		var presented atomic.Value

@@ -31,7 +31,7 @@ func TestConcurrencyFollowsKindOrderAndPool(t *testing.T) {
 		"messages can run side-by-side": {"message", []mailbox.Order{mailbox.Concurrent}, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
-			racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+			onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 				alice, carol, bob := net.Agent(), net.Agent(), net.Agent(mailboxtest.WithOptions(mailbox.Options{Workers: 4}))
 				var started atomic.Int64
 				bob.Handle(c.kind, func(ctx context.Context, _ *mailbox.Message) error {
@@ -168,7 +168,7 @@ func TestLongHandlerRunsOnceAndDelaysNoAckOrReply(t *testing.T) {
 }
 
 func TestInterruptedHandlerRunsAgainUnlessItHasReplied(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent(mailboxtest.WithOptions(mailbox.Options{MaxAttempts: 1}))
 		bob.Handle("request", func(ctx context.Context, m *mailbox.Message) error {
 			if m.Text() == "answered" {
@@ -189,7 +189,7 @@ func TestInterruptedHandlerRunsAgainUnlessItHasReplied(t *testing.T) {
 }
 
 func TestShutdownFinishesWhatRunsAndStartsNothing(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent(mailboxtest.WithOptions(mailbox.Options{Workers: 1}))
 		alice.Handle("request", echo)
 		replies := record(alice, "reply")
@@ -224,7 +224,7 @@ func TestShutdownLeavesMailForADeadCarrierInTheOutbox(t *testing.T) {
 }
 
 func TestRunsOnOneHomeTakeTurnsAndOthersLoseNothing(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		dir, alice := t.TempDir(), net.Agent()
 		alice.Handle("request", echo)
 		command, first, second := openHome(t, dir, net.Carrier), openHome(t, dir, net.Carrier), openHome(t, dir, net.Carrier)

@@ -20,24 +20,8 @@ import (
 	"github.com/pillar-go/pillar/mailbox/mailboxtest"
 )
 
-// skipIfShort keeps -short, which is for the race detector, to the tests in which
-// goroutines contend. SQLite is ten times slower under it.
-func skipIfShort(t *testing.T) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("too slow under the race detector")
-	}
-}
-
 // onNetwork runs a test on a fake clock.
 func onNetwork(t *testing.T, test func(t *testing.T, net *mailboxtest.Network), options ...carriertest.Option) {
-	t.Helper()
-	skipIfShort(t)
-	racingOnNetwork(t, test, options...)
-}
-
-// racingOnNetwork is onNetwork for a test that -short runs too.
-func racingOnNetwork(t *testing.T, test func(t *testing.T, net *mailboxtest.Network), options ...carriertest.Option) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) { test(t, mailboxtest.New(t, options...)) })
 }

@@ -223,7 +223,6 @@ func TestANameWithSpacesCannotSpoilTheBook(t *testing.T) {
 }
 
 func TestLookup(t *testing.T) {
-	skipIfShort(t)
 	synctest.Test(t, func(t *testing.T) {
 		dir, c := t.TempDir(), carriertest.New(t)
 		alice, carol := testkit.Identity(t, "alice").Peer(), testkit.Identity(t, "carol").Peer()

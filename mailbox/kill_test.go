@@ -92,9 +92,11 @@ func (r *receiverProcess) awaitOutput(text string, times int) {
 
 // The full size is -messages 10000.
 func TestNothingIsLostWhenCarriersAndTheReceiverAreKilled(t *testing.T) {
-	skipIfShort(t)
 	const senders = 4
 	each := *killMessages / senders
+	if testing.Short() {
+		each = 16
+	}
 	killed, wiped, steady := startCarrier(t, t.TempDir()), startCarrier(t, t.TempDir()), startCarrier(t, t.TempDir())
 	receiver := &receiverProcess{t: t, home: t.TempDir()}
 	onlooker := openOn(t, receiver.home, killed.url, wiped.url, steady.url)
@@ -212,7 +214,6 @@ func beFragile(dir string) error {
 }
 
 func TestMailThatKillsTheProcessBecomesADeadLetterAndTakesNoOtherAlong(t *testing.T) {
-	skipIfShort(t)
 	home, url := t.TempDir(), startCarrier(t, t.TempDir()).url
 	alice, bob := openOn(t, t.TempDir(), url), openOn(t, home, url)
 	send(t, alice, bob, "innocent", mailbox.WithKind("request"))

@@ -36,7 +36,6 @@ func filled(t *testing.T, n int) *mailbox.Agent {
 }
 
 func TestVerifyNamesTheFirstBadEntry(t *testing.T) {
-	skipIfShort(t)
 	for want, damage := range map[string][]string{
 		"entry 3 was altered":                   {"UPDATE entries SET kind = 'x' WHERE seq >= 3"},
 		"entry 1 was altered":                   {"UPDATE entries SET at = at + 1 WHERE seq = 1"},
@@ -92,7 +91,6 @@ func TestAlteredEntryNeverReachesAHandler(t *testing.T) {
 }
 
 func TestQueriesPageAndFilter(t *testing.T) {
-	skipIfShort(t)
 	bob := filled(t, 300)
 	require.NoError(t, bob.Mailbox().MarkRead(t.Context(), 1, 2, 299))
 	for want, q := range map[[2]int64]mailbox.Query{

@@ -116,7 +116,6 @@ func TestSendsOntoALongOutboxDoNotEachTryTheCarrier(t *testing.T) {
 }
 
 func TestSendsDuringABlipDoNotLengthenThePause(t *testing.T) {
-	skipIfShort(t)
 	synctest.Test(t, func(t *testing.T) {
 		network := mailboxtest.New(t)
 		alice, bob := network.Agent(), network.Agent()

@@ -105,7 +105,7 @@ func TestBadSendsStoreNothing(t *testing.T) {
 }
 
 func TestDeadAndSlowCarriersDelayNoSendAndGetTheirCopies(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		dead, slow := net.Carrier.Network().NewCarrier(), net.Carrier.Network().NewCarrier()
 		dead.Stop()
 		slowBy(slow, 4*time.Second)
@@ -135,7 +135,7 @@ func TestDeadAndSlowCarriersDelayNoSendAndGetTheirCopies(t *testing.T) {
 }
 
 func TestCloseWaitsAtMostTenSeconds(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		slow := net.Carrier.Network().NewCarrier()
 		slowBy(slow, 9*time.Second)
 		alice, bob := net.Agent(through(t, testkit.Identity(t, "alice"), slow, net.Carrier)), net.Agent()
@@ -174,7 +174,7 @@ func TestQueuedMailSurvivesARestartAndKeepsItsOrder(t *testing.T) {
 }
 
 func TestSendThatOutlastsItsContextIsQueued(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent()
 		got := record(bob, "message")
 		slowBy(net.Carrier, 5*time.Second)

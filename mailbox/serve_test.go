@@ -12,7 +12,7 @@ import (
 )
 
 func TestServeGivesHandlersTheirGrace(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		dir, alice := t.TempDir(), net.Agent()
 		bob := openHome(t, dir, net.Carrier)
 		bob.Handle("request", func(ctx context.Context, m *mailbox.Message) error {

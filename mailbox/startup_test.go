@@ -62,7 +62,7 @@ func TestFirstRunPrunesNothingThatItHasAHandlerFor(t *testing.T) {
 }
 
 func TestShutdownThatIsOutOfTimeCancelsTheHandlers(t *testing.T) {
-	racingOnNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent()
 		handling := make(chan context.Context)
 		bob.Handle("message", func(ctx context.Context, _ *mailbox.Message) error {

@@ -102,7 +102,6 @@ func TestTransportSparesTheCarriersEvenInABurst(t *testing.T) {
 }
 
 func TestTransportNeedsNoCarrier(t *testing.T) {
-	skipIfShort(t)
 	onWire(t, func(t *testing.T, w *wire, _ *carriertest.Carrier) {
 		alice, bob := w.agent(nil), w.agent(nil)
 		bob.Handle(mailbox.KindRequest, echo)
@@ -126,7 +125,6 @@ func TestTransportNeedsNoCarrier(t *testing.T) {
 }
 
 func TestTransportKeepsMailForAnAbsentPeerInOrderAndHoldsUpNoOther(t *testing.T) {
-	skipIfShort(t)
 	for _, carrierDown := range []bool{false, true} {
 		onWire(t, func(t *testing.T, w *wire, c *carriertest.Carrier) {
 			if c.Stop(); !carrierDown {
@@ -157,7 +155,6 @@ func TestTransportKeepsMailForAnAbsentPeerInOrderAndHoldsUpNoOther(t *testing.T)
 }
 
 func TestCarriersDoNotWaitForATransportThatFailed(t *testing.T) {
-	skipIfShort(t)
 	onWire(t, func(t *testing.T, w *wire, c *carriertest.Carrier) {
 		alice, bob := w.agent(c), w.agent(c)
 		got := record(bob, mailbox.KindMessage)
@@ -201,7 +198,6 @@ func TestASlowTransportCostsOneHeadStartAndNoRepeat(t *testing.T) {
 }
 
 func TestTransportGoesOnWhenTheCarriersAreOfNoUse(t *testing.T) {
-	skipIfShort(t)
 	onWire(t, func(t *testing.T, w *wire, c *carriertest.Carrier) {
 		alice, bob := w.agent(c), w.agent(nil)
 		got := record(bob, mailbox.KindMessage)
@@ -250,7 +246,6 @@ func TestMailThatEveryCarrierRefusesIsLeftToTheTransport(t *testing.T) {
 }
 
 func TestTransportCarriesABlobsReference(t *testing.T) {
-	skipIfShort(t)
 	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		net.AddBroker()
 		w := &wire{t: t, agents: map[keychain.UUAID]*mailbox.Agent{}}
