@@ -86,8 +86,9 @@ func (s *Store) Read(ctx context.Context, span carrier.Span) ([]carrier.Row, err
 		return nil
 	}
 	err := s.db.Read(ctx, func(tx *sqlitedb.Tx) error {
+		// With a bare parameter, SQLite would compile the query anew for each value.
 		err := tx.Query(`SELECT i.seq, envelope FROM inboxes i CROSS JOIN envelopes e ON e.seq = i.seq
-			WHERE i.recipient = ? AND i.seq > ? ORDER BY i.seq`, take, span.Inbox, span.After)
+			WHERE i.recipient = ? || '' AND i.seq > ? + 0 ORDER BY i.seq`, take, span.Inbox, span.After)
 		next, _ := slices.BinarySearch(recent, span.After+1)
 		for ; next < len(recent) && !full && err == nil; next++ {
 			err = tx.Query("SELECT seq, envelope FROM envelopes WHERE seq = ?", take, recent[next])
