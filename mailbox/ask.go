@@ -71,10 +71,15 @@ func (a *Agent) Await(ctx context.Context, id string, options ...SendOption) (*M
 	}
 	defer stopListening()
 
-	for {
+	for first := true; ; first = false {
 		p, err := a.Progress(context.WithoutCancel(ctx), id)
 		if err != nil {
 			return nil, err
+		}
+		if first && p.Reply != nil && p.Reply.Failure != nil {
+			// The request may have been replayed and answered since.
+			_, _ = a.Fetch(ctx) // If no carrier answers, the failure stands.
+			continue
 		}
 		if p.Ack != nil && onAck != nil {
 			onAck(p.Ack)
