@@ -161,6 +161,7 @@ func BenchmarkInbox(b *testing.B) {
 			_, err := bob.Send(b.Context(), bob.Peer(), mailbox.Text("unread"))
 			require.NoError(b, err)
 			require.NoError(b, bob.Close())
+			syscall.Sync() // Or the timed fsyncs would wait for the set-up's writes.
 
 			for b.Loop() {
 				// Unlocking the keychain would take most of the time, and hide the rest.

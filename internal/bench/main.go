@@ -27,6 +27,7 @@ var sections = []section{
 	{"sends", (*bench).sends},
 	{"clients", (*bench).clients},
 	{"variants", (*bench).variants},
+	{"million", (*bench).million},
 	{"large", (*bench).large},
 	{"slow-disk", (*bench).slowDisk},
 	{"latency", (*bench).latency},

@@ -102,15 +102,18 @@ func (b *bench) variants() {
 	unseen := b.ours("every sender's key new")
 	unseen.messages = seal(len(b.standard())/2, len(b.standard())/2, inboxCount, smallPayload)
 	expiring := b.ours("with mail expiring as fast as it comes", "--ttl", (b.span / 6).String())
+	b.compare(connections, b.ours("the standard load on an empty store"), polled, unseen, expiring)
+}
 
+func (b *bench) million() {
 	template := b.newDir()
 	defer os.RemoveAll(template)
 	fill(storePath(template), 1_000_000, b.standard())
 	full := b.ours("on a store of a million rows")
 	full.prepare = func(dir string) { check(os.CopyFS(dir, os.DirFS(template))) }
 
-	ratios := b.compare(connections, b.ours("the standard load on an empty store"), polled, unseen, expiring, full)
-	row("target: 80% on a million rows", "%s", verdict(ratios[4] >= 0.8))
+	ratios := b.compare(connections, b.ours("the standard load on an empty store"), full)
+	row("target: 80% on a million rows", "%s", verdict(ratios[1] >= 0.8))
 }
 
 func pollAll(ctx context.Context, s *server) {
