@@ -177,5 +177,5 @@ func whyQuarantined(entry mailbox.Entry) error {
 			return known
 		}
 	}
-	return &refusal.Error{Code: entry.Reason, Fix: "This mail is in quarantine, so its file was not fetched; see pillar quarantine --help"}
+	return &refusal.Error{Code: entry.Reason, Fix: "This mail is in quarantine, so its file was not fetched; see pillar trust quarantine --help"}
 }
