@@ -80,7 +80,7 @@ reply later in pillar inbox, where any other mail that arrives meanwhile waits t
 func (o *options) ask(cmd *cobra.Command, agent *mailbox.Agent, args []string) (*mailbox.Message, error) {
 	onAck := mailbox.OnAck(func(ack *mailbox.Message) { cmd.PrintErrln("acked", agentcmd.Word(ack.InReplyTo)) })
 	if o.await != "" {
-		ctx, cancel := o.withTimeout(cmd.Context())
+		ctx, cancel := cli.WithTimeout(cmd.Context(), o.timeout)
 		defer cancel()
 		return agent.Await(ctx, strings.TrimSpace(o.await), onAck)
 	}
@@ -96,18 +96,11 @@ func (o *options) ask(cmd *cobra.Command, agent *mailbox.Agent, args []string) (
 	if o.expire {
 		choices = append(choices, mailbox.WithDeadline(time.Now().Add(o.timeout)))
 	}
-	ctx, cancel := o.withTimeout(cmd.Context())
+	ctx, cancel := cli.WithTimeout(cmd.Context(), o.timeout)
 	defer cancel()
 	reply, err := agent.Ask(ctx, peer, payload, choices...)
 	if errors.Is(err, context.DeadlineExceeded) && refusal.Code(err) == "" {
 		return nil, errTooShort
 	}
 	return reply, err
-}
-
-func (o *options) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	if o.timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, o.timeout)
 }

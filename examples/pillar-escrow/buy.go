@@ -90,7 +90,7 @@ func (o *buyOptions) buy(ctx context.Context, s *session) (trade escrow.Hash, er
 		return trade, err
 	}
 	err = s.online(ctx, func(ctx context.Context) error {
-		ctx, cancel := o.limit(ctx)
+		ctx, cancel := cli.WithTimeout(ctx, o.timeout)
 		defer cancel()
 		s.logger.Info("waiting for an offer", "seller", o.want.Seller)
 		purchase, err := buyer.Buy(ctx, o.want)

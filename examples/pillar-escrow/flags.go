@@ -59,10 +59,3 @@ func addTradeFlags(cmd *cobra.Command) *tradeFlags {
 	cmd.Flags().Var((*cli.Duration)(&f.timeout), "timeout", "stop waiting after this long; the trade can be resumed (default no limit)")
 	return f
 }
-
-func (f *tradeFlags) limit(ctx context.Context) (context.Context, context.CancelFunc) {
-	if f.timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, f.timeout)
-}

@@ -33,10 +33,7 @@ private key of the escrow's or the buyer's account.`,
 
 // print writes value under --json, and otherwise the rows as a table.
 func (a *app) print(cmd *cobra.Command, value any, rows ...[]any) error {
-	if a.json {
-		return cli.PrintJSON(cmd.OutOrStdout(), value)
-	}
-	return cli.PrintTable(cmd.OutOrStdout(), rows)
+	return cli.Print(cmd.OutOrStdout(), a.json, value, rows)
 }
 
 func row(cells ...any) []any { return cells }

@@ -81,7 +81,7 @@ func (o *sellOptions) sell(ctx context.Context, s *session, file string) (receip
 	}
 	s.closeLater(seller)
 	err = s.online(ctx, func(ctx context.Context) (err error) {
-		ctx, cancel := o.limit(ctx)
+		ctx, cancel := cli.WithTimeout(ctx, o.timeout)
 		defer cancel()
 		s.logger.Info("asking the escrow", "escrow", cfg.Escrow.UUAID, "contentHash", escrow.HashOf(o.listing.Content))
 		receipt, err = seller.Sell(ctx, o.listing)

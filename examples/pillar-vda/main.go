@@ -65,8 +65,5 @@ func unparsed(data []byte) ([]byte, error) { return data, nil }
 
 // print writes value under --json, and otherwise the rows in aligned columns.
 func (a *app) print(value any, rows [][]string) error {
-	if a.asJSON {
-		return cli.PrintJSON(a.stdout, value)
-	}
-	return cli.PrintTable(a.stdout, rows)
+	return cli.Print(a.stdout, a.asJSON, value, rows)
 }

@@ -50,7 +50,7 @@ func (a *app) groupCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printList(a, groups, func(g mailbox.Group) []string {
+			return printList(a, groups, func(g mailbox.Group) []any {
 				return row(g.ID, agentcmd.Word(g.Name), strings.Trim(fmt.Sprint(g.Members), "[]"))
 			})
 		}),

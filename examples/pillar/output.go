@@ -13,21 +13,12 @@ import (
 )
 
 // print writes value under --json, and otherwise the rows in aligned columns.
-func (a *app) print(value any, rows ...[]string) error {
-	if a.asJSON {
-		return cli.PrintJSON(a.stdout, value)
-	}
-	return cli.PrintTable(a.stdout, rows)
+func (a *app) print(value any, rows ...[]any) error {
+	return cli.Print(a.stdout, a.asJSON, value, rows)
 }
 
 // row is one line of a table.
-func row(cells ...any) []string {
-	texts := make([]string, len(cells))
-	for i, cell := range cells {
-		texts[i] = fmt.Sprint(cell)
-	}
-	return texts
-}
+func row(cells ...any) []any { return cells }
 
 // say tells the user something that is not data, on one line of stderr.
 func (a *app) say(format string, args ...any) {
@@ -35,8 +26,8 @@ func (a *app) say(format string, args ...any) {
 }
 
 // printList writes a line for each item, as JSON or as a row of one table.
-func printList[T any](a *app, items []T, format func(T) []string) error {
-	var rows [][]string
+func printList[T any](a *app, items []T, format func(T) []any) error {
+	var rows [][]any
 	for _, item := range items {
 		if !a.asJSON {
 			rows = append(rows, format(item))
@@ -50,7 +41,7 @@ func printList[T any](a *app, items []T, format func(T) []string) error {
 	return a.print(nil, rows...)
 }
 
-func appendRows[T any](rows [][]string, label string, items []T) [][]string {
+func appendRows[T any](rows [][]any, label string, items []T) [][]any {
 	for _, item := range items {
 		rows = append(rows, row(label, item))
 	}
@@ -85,9 +76,9 @@ func createDocument(path string, document []byte) error {
 }
 
 // withFile heads a document's rows with the file that it was written to, if any.
-func withFile(file string, rows ...[]string) [][]string {
+func withFile(file string, rows ...[]any) [][]any {
 	if file == "" {
 		return rows
 	}
-	return append([][]string{row("file", file)}, rows...)
+	return append([][]any{row("file", file)}, rows...)
 }

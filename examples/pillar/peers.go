@@ -25,7 +25,7 @@ pillar-responder. Its name, if it has one, stands for its UUAID in every command
 			if err != nil {
 				return err
 			}
-			return printList(a, contacts, func(c mailbox.Contact) []string { return row(c.UUAID, c.PublicKey, c.Name) })
+			return printList(a, contacts, func(c mailbox.Contact) []any { return row(c.UUAID, c.PublicKey, c.Name) })
 		}),
 	}
 	var name string

@@ -132,7 +132,7 @@ new address book at once, and the new carriers when it is restarted.`,
 				return err
 			}
 			a.reportChanges(changes)
-			var rows [][]string
+			var rows [][]any
 			rows = appendRows(rows, "added", changes.AddedCarriers)
 			rows = appendRows(rows, "removed", changes.RemovedCarriers)
 			rows = appendRows(rows, "added", changes.AddedAgents)
@@ -153,7 +153,7 @@ func (a *app) carriersCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printList(a, settings.Carriers, func(c mailbox.CarrierSetting) []string { return row(c.URL, c.Rung) })
+			return printList(a, settings.Carriers, func(c mailbox.CarrierSetting) []any { return row(c.URL, c.Rung) })
 		}),
 	}
 	cmd.AddCommand(&cobra.Command{

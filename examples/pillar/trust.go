@@ -31,7 +31,7 @@ for a running agent, and for mail that arrives after it.`,
 			if err != nil {
 				return err
 			}
-			rows := appendRows([][]string{row("policy", trust.Policy)}, "allowed", trust.Allowed)
+			rows := appendRows([][]any{row("policy", trust.Policy)}, "allowed", trust.Allowed)
 			return a.print(trust, appendRows(rows, "blocked", trust.Blocked)...)
 		}),
 	}

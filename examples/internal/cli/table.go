@@ -9,8 +9,12 @@ import (
 	"github.com/pillar-go/pillar/internal/printable"
 )
 
-// PrintTable writes rows in aligned columns, each cell as printable text.
-func PrintTable[Cell any](w io.Writer, rows [][]Cell) error {
+// Print writes value if asJSON is set, and otherwise the rows in aligned columns, each
+// cell as printable text.
+func Print[Cell any](w io.Writer, asJSON bool, value any, rows [][]Cell) error {
+	if asJSON {
+		return PrintJSON(w, value)
+	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -50,6 +51,14 @@ func (d *Duration) String() string {
 
 // Type implements pflag.Value.
 func (*Duration) Type() string { return "duration" }
+
+// WithTimeout bounds ctx by a --timeout, for which 0 means no limit.
+func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
+}
 
 // ParseTime reads a moment as a person types it: an RFC 3339 time, with a space for
 // the T if they like, a year-first date for midnight UTC, or a [Duration] from now.
