@@ -128,14 +128,18 @@ func (e *Envelope) layOut(signer *keychain.Identity, box e2e.Box, createdAt stri
 	e.signedEnd = len(b)
 	signature := signer.Sign(append(b, closing...))
 
-	b = appendText(b, `,"`+signatureMember+`":{"alg":"`+signed.Algorithm+`","created":`, createdAt)
-	b = appendText(b, `,"keyId":`, signer.UUAID().String())
-	b = appendText(b, `,"publicKey":`, signerKey)
-	b = appendHex(b, `,"signature":`, signature)
-	e.raw = append(b, `}`+closing...)
+	b = appendSignatureBlock(b, createdAt, signer.UUAID().String(), signerKey, signature)
+	e.raw = append(b, closing...)
 
 	e.ephemeralKey, e.iv = box.EphemeralKey, box.IV
 	e.ciphertextHex = e.raw[ciphertextEnd-hex.EncodedLen(len(box.Ciphertext)) : ciphertextEnd]
+}
+
+func appendSignatureBlock(b []byte, created, keyID, publicKey string, signature []byte) []byte {
+	b = appendText(b, `,"`+signatureMember+`":{"alg":"`+signed.Algorithm+`","created":`, created)
+	b = appendText(b, `,"keyId":`, keyID)
+	b = appendText(b, `,"publicKey":`, publicKey)
+	return append(appendHex(b, `,"signature":`, signature), '}')
 }
 
 // appendText relies on the library quoting as RFC 8785 does.

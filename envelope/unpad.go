@@ -1,6 +1,9 @@
 package envelope
 
-import "github.com/pillar-go/pillar/internal/signed"
+import (
+	"github.com/pillar-go/pillar/internal/signed"
+	"github.com/pillar-go/pillar/internal/wiretime"
+)
 
 // maxUnsigned is far more than a signature block and any indentation take.
 const maxUnsigned = 4 << 10
@@ -17,9 +20,9 @@ func (e *Envelope) Unpadded() []byte {
 		return nil
 	}
 	block := e.doc.Get(signatureMember)
-	b = appendText(b[:len(b)-1], `,"`+signatureMember+`":{"alg":"`+signed.Algorithm+`","created":`, e.doc.Get("createdAt").Text())
-	for _, name := range []string{"keyId", "publicKey", "signature"} {
-		b = appendText(b, `,"`+name+`":`, block.Get(name).Text())
-	}
-	return append(b, "}}"...)
+	var signature signed.Signature
+	block.Get("signature").Hex(signature[:]) // Open has checked it.
+	// The signed time can have any number of decimals, so it is not copied.
+	b = appendSignatureBlock(b[:len(b)-1], wiretime.Format(e.createdAt), block.Get("keyId").Text(), block.Get("publicKey").Text(), signature[:])
+	return append(b, '}')
 }
