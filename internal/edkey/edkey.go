@@ -1,5 +1,5 @@
 // Package edkey decides whether an Ed25519 public key is strict, and keeps
-// what is costly to derive from one in a bounded cache.
+// what is costly to derive from one in bounded caches.
 package edkey
 
 import (
@@ -9,12 +9,17 @@ import (
 	"filippo.io/edwards25519"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
+	tables "github.com/oasisprotocol/curve25519-voi/primitives/ed25519/extra/cache"
 )
 
 // CacheSize is how many keys are remembered. They take about 8 MiB.
 const CacheSize = 32768
 
 var cache, _ = lru.New[[32]byte, *Key](CacheSize) // Fails only for a size below 1.
+
+// verifier keeps a table of 1.5 KiB for each recent signer, which spares decoding
+// its key again.
+var verifier = tables.NewVerifier(tables.NewLRUCache(2048))
 
 // stdlibRules give the verdicts of crypto/ed25519. The library's own default
 // is cofactored, and accepts signatures that other Pillar peers refuse.
@@ -73,7 +78,7 @@ func hasPrimeOrder(point *edwards25519.Point) bool {
 // Verify reports whether signature is the key's signature of message, exactly
 // as crypto/ed25519 would.
 func (k *Key) Verify(message, signature []byte) bool {
-	return ed25519.VerifyWithOptions(k.encoded[:], message, signature, stdlibRules)
+	return verifier.VerifyWithOptions(k.encoded[:], message, signature, stdlibRules)
 }
 
 // Montgomery returns the key as an X25519 public key.
