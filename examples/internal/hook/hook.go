@@ -62,7 +62,7 @@ func (h Hook) Run(ctx context.Context, stdin []byte, variables map[string]string
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(stdin), stdout, stderr
 	cmd.Env, cmd.WaitDelay = environment(variables), lingerTime
 
-	err := cmd.Run()
+	err := runTethered(cmd)
 	output := Output{Stdout: stdout.data, Stderr: printable.Lines(strings.TrimSpace(string(stderr.data)))}
 	switch succeeded := err == nil || errors.Is(err, exec.ErrWaitDelay); {
 	case stdout.overflowed:

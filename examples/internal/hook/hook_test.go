@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -15,7 +16,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pillar-go/pillar/examples/internal/hook"
+	"github.com/pillar-go/pillar/internal/testkit"
 )
+
+func TestMain(m *testing.M) {
+	testkit.Main(m, func() {
+		_, err := hook.Hook{Command: os.Args[1], Timeout: time.Hour}.Run(context.Background(), nil, nil)
+		if err != nil {
+			log.Fatal(err)
+		}
+		os.Exit(0)
+	})
+}
 
 func ExampleHook_Run() {
 	h := hook.Hook{Command: `echo "$PILLAR_FROM says $(cat)"`, Timeout: time.Minute}
@@ -71,4 +83,29 @@ func TestAHookIsKilledWithAllThatItStarted(t *testing.T) {
 	_ = pipe.SetDeadline(time.Now().Add(time.Minute)) // Not every system has one for a named pipe.
 	_, err = io.ReadAll(pipe)
 	require.NoError(t, err)
+}
+
+func TestAHookDiesWithTheProcessThatRunsIt(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o600))
+	runner := testkit.Self(dir, `sleep 1; (trap '' TERM HUP; sleep 60; echo survived) > fifo & wait`)
+	require.NoError(t, runner.Start())
+	pipe, err := os.Open(filepath.Join(dir, "fifo"))
+	require.NoError(t, err)
+	defer pipe.Close()
+
+	require.NoError(t, runner.Process.Kill())
+	require.Error(t, runner.Wait())
+	said, err := io.ReadAll(pipe)
+	require.NoError(t, err)
+	require.Empty(t, string(said))
+}
+
+func TestWhatAFinishedHookLeavesRunningIsLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, testkit.Self(dir, `(sleep 1; touch survived) > /dev/null 2>&1 &`).Run())
+	require.Eventually(t, func() bool {
+		_, err := os.Stat(filepath.Join(dir, "survived"))
+		return err == nil
+	}, time.Minute, 50*time.Millisecond)
 }

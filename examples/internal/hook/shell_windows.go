@@ -12,3 +12,6 @@ func shell(ctx context.Context, command string) *exec.Cmd {
 	cmd.Cancel = func() error { return exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(cmd.Process.Pid)).Run() }
 	return cmd
 }
+
+// runTethered has no tether here: a hook outlives a process that is killed.
+func runTethered(cmd *exec.Cmd) error { return cmd.Run() }
