@@ -69,10 +69,10 @@ func (k *keyFile) append(record vda.Record) (*vda.Directory, error) {
 	if directory, err = directory.Append(record); err != nil {
 		return nil, err
 	}
-	if err := userfile.Replace(path, directory.Bytes()); err != nil {
-		return nil, err
-	}
-	return directory, os.Chmod(path, mode)
+	return directory, userfile.ReplaceWith(path, func(temp *os.File) error {
+		_, err := temp.Write(directory.Bytes())
+		return errors.Join(err, temp.Chmod(mode))
+	})
 }
 
 func (a *app) keysCommand() *cobra.Command {
