@@ -57,7 +57,7 @@ whenever it is about to expire. It also finishes a send that failed with "queued
 		if c.config.Options.Blobs.TTL == 0 {
 			return errors.New("--ttl has to be longer than 0")
 		}
-		file, err := openInput(cmd.Context(), args[1])
+		file, err := openInput(cmd, args[1])
 		if err != nil {
 			return err
 		}
@@ -103,9 +103,9 @@ func awaitReceipt(ctx context.Context, agent *mailbox.Agent, id string, wait tim
 }
 
 // openInput refuses a file that is too large before any of it is read.
-func openInput(ctx context.Context, path string) (io.ReadCloser, error) {
+func openInput(cmd *cobra.Command, path string) (io.ReadCloser, error) {
 	if path == "-" {
-		return interruptible(ctx, os.Stdin), nil
+		return agentcmd.Stdin(cmd), nil
 	}
 	info, err := os.Stat(path)
 	switch {
@@ -117,15 +117,4 @@ func openInput(ctx context.Context, path string) (io.ReadCloser, error) {
 		return nil, refusal.ErrBlobTooLarge.WithCause(fmt.Errorf("%s has %d bytes and a blob holds %d", path, info.Size(), blob.MaxSize))
 	}
 	return os.Open(path)
-}
-
-// interruptible lets a signal end the wait for a source that is silent.
-func interruptible(ctx context.Context, source io.Reader) io.ReadCloser {
-	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
-	go func() {
-		_, err := io.Copy(writer, source)
-		writer.CloseWithError(err)
-	}()
-	return reader
 }

@@ -1,18 +1,12 @@
 package agentcmd
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	"github.com/pillar-go/pillar/blob"
-	"github.com/pillar-go/pillar/internal/userfile"
 	"github.com/pillar-go/pillar/mailbox"
 	"github.com/pillar-go/pillar/refusal"
 )
@@ -34,7 +28,7 @@ func BodyFlag(cmd *cobra.Command) *Body {
 // last line break.
 func (b *Body) Payload(text string) (payload any, err error) {
 	if text == "-" {
-		if text, err = readText(b.cmd.Context(), b.cmd.InOrStdin()); err != nil {
+		if text, err = ReadText(b.cmd); err != nil {
 			return nil, err
 		}
 	}
@@ -49,22 +43,4 @@ func (b *Body) Payload(text string) (payload any, err error) {
 		return nil, refusal.ErrBadPayload.WithCause(err)
 	}
 	return value, nil
-}
-
-// readText leaves its read behind when ctx ends, so that Ctrl-C works at a terminal.
-func readText(ctx context.Context, stdin io.Reader) (string, error) {
-	read, write := io.Pipe()
-	defer context.AfterFunc(ctx, func() { write.CloseWithError(context.Cause(ctx)) })()
-	go func() {
-		_, err := io.Copy(write, io.LimitReader(stdin, blob.MaxSize+1))
-		write.CloseWithError(err)
-	}()
-	data, err := io.ReadAll(read)
-	if err != nil {
-		return "", fmt.Errorf("read stdin: %w", err)
-	}
-	if len(data) > blob.MaxSize {
-		return "", refusal.ErrBlobTooLarge
-	}
-	return strings.TrimSuffix(strings.TrimSuffix(string(userfile.Text(data)), "\n"), "\r"), nil
 }
