@@ -42,7 +42,7 @@ of commands may use one home at a time.`,
 	a := &app{home: agentcmd.HomeFlag(root), stdout: root.OutOrStdout(), stderr: root.ErrOrStderr()}
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON, one value on each line")
 
-	addSection(root, "Setting up:", a.initCommand(), a.idCommand(), a.refreshCommand(), a.carriersCommand(), a.peersCommand())
+	addSection(root, "Setting up:", a.initCommand(), a.idCommand(), a.passphraseCommand(), a.refreshCommand(), a.carriersCommand(), a.peersCommand())
 	addSection(root, "Mail:", a.sendCommand(), a.inboxCommand(), a.recvCommand(), a.replyCommand(), a.sendGroupCommand(), a.groupCommand())
 	addSection(root, "Looking after the home:", a.trustCommand(), a.tierCommand(), a.delegateCommand(), a.mailboxCommand())
 	return root
