@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,9 +52,7 @@ func addClientFlags(cmd *cobra.Command) *client {
 	flags.StringVar(&c.config.BadgeKeyID, "key-id", "", "the `keyId` of your registry badge, if you have one (default: ask --registry)")
 	c.registry = addRegistryFlags(flags)
 	cmd.Flags().AddFlagSet(flags)
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		return cmp.Or(cli.RefuseEmptyFlags(cmd), setFromEnvironment(flags))
-	}
+	cmd.PreRunE = func(*cobra.Command, []string) error { return setFromEnvironment(flags) }
 	return c
 }
 

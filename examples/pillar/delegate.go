@@ -76,9 +76,6 @@ func (a *app) delegateIssueCommand() *cobra.Command {
 		for _, kind := range *kinds {
 			draft.Kinds = append(draft.Kinds, strings.TrimSpace(kind))
 		}
-		if len(draft.Kinds) == 0 {
-			return fmt.Errorf("--kinds is empty; name some, or %q for all", delegation.KindAny)
-		}
 		if draft.Delegate, err = recipient.Resolve(ctx, agent, args[0]); err != nil {
 			return err
 		}

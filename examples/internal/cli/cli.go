@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,7 +26,8 @@ import (
 )
 
 // Main runs a command and exits. The command's context ends at the first SIGINT or
-// SIGTERM; a second one kills the process.
+// SIGTERM; a second one kills the process. Unless root has a PersistentPreRunE of its
+// own, [RefuseEmptyFlags] comes first.
 func Main(root *cobra.Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
@@ -32,6 +35,9 @@ func Main(root *cobra.Command) {
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.CompletionOptions.HiddenDefaultCmd = true
 	root.CompletionOptions.DisableDefaultCmd = !root.HasSubCommands()
+	if root.PersistentPreRunE == nil {
+		root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return RefuseEmptyFlags(cmd) }
+	}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version
 	}
@@ -69,14 +75,22 @@ func PrintJSON(w io.Writer, value any) error {
 	if err != nil {
 		return err
 	}
-	var line strings.Builder
-	for _, r := range string(data) {
-		if r < 0x7f || printable.Line(string(r)) == string(r) {
-			line.WriteRune(r)
-		} else {
-			fmt.Fprintf(&line, `\u%04x`, r)
-		}
-	}
-	_, err = fmt.Fprintln(w, line.String())
+	_, err = w.Write(append(escapeActive(data), '\n'))
 	return err
+}
+
+// escapeActive copies the JSON only if it has something to escape.
+func escapeActive(data []byte) []byte {
+	var escaped []byte
+	for {
+		at := bytes.IndexFunc(data, func(r rune) bool { return r >= 0x7f && printable.Line(string(r)) != string(r) })
+		switch {
+		case at < 0 && escaped == nil:
+			return data
+		case at < 0:
+			return append(escaped, data...)
+		}
+		r, size := utf8.DecodeRune(data[at:])
+		escaped, data = fmt.Appendf(append(escaped, data[:at]...), `\u%04x`, r), data[at+size:]
+	}
 }
