@@ -48,7 +48,9 @@ type Limits struct {
 	ReservedStorePercent int
 	// SharePercent of StoreBytes is the most that one key, or one network, may
 	// hold. Likewise of Polls, for one key that reads under delegations, as a push
-	// relay does. Default 25.
+	// relay does. Likewise of the memory for large transfers, for one network. Unless
+	// it is negative, networks also get even parts of Polls once all are taken.
+	// Default 25.
 	SharePercent int
 	// TTL is how long an envelope is kept, read or not. Default 14 days.
 	TTL time.Duration
@@ -114,8 +116,10 @@ func (l Limits) polls(priority bool) int64 {
 	return unreserved(int64(l.Polls), l.ReservedPollPercent, priority)
 }
 
+func (l Limits) sharesPolls() bool { return l.Polls > 0 && l.SharePercent > 0 }
+
 func (l Limits) pollsPerDelegate() int64 {
-	if l.Polls < 0 || l.SharePercent < 0 {
+	if !l.sharesPolls() {
 		return math.MaxInt64
 	}
 	return max(percent(int64(l.Polls), l.SharePercent), 1)

@@ -63,6 +63,8 @@ type Server struct {
 	counters  counters
 	slots     pollSlots
 	startedAt time.Time
+	// uploads and pages are apart, so that slow readers hold up no send.
+	uploads, pages *room
 
 	hostsMu sync.Mutex
 	hosts   map[*http.Server]<-chan struct{}
@@ -94,7 +96,9 @@ func NewServer(config ServerConfig) (*Server, error) {
 		clients:   clientaddr.New(config.TrustedProxies, logger),
 		budgets:   newBudgets(),
 		logBudget: ratelimit.New(time.Minute),
-		slots:     pollSlots{byDelegate: map[keychain.PublicKey]int64{}},
+		slots:     pollSlots{byDelegate: map[keychain.PublicKey]int64{}, byNetwork: map[string][]*poll{}},
+		uploads:   newRoom(limits),
+		pages:     newRoom(limits),
 		startedAt: time.Now(),
 		hosts:     map[*http.Server]<-chan struct{}{},
 		idle:      make(chan struct{}, 1),

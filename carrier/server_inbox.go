@@ -26,6 +26,7 @@ type poll struct {
 	span     Span
 	wait     time.Duration
 	priority bool
+	network  string
 	// delegate is the reader's key if the inbox is not its own, and else nil.
 	delegate *keychain.PublicKey
 	// rows are the first of the page.
@@ -33,6 +34,11 @@ type poll struct {
 
 	woken, stopping <-chan struct{}
 	stopWatching    func()
+
+	// hasSlot and displaced are set by pollSlots, which closes displaced when it gives
+	// the slot to another.
+	hasSlot   bool
+	displaced chan struct{}
 }
 
 func (s *Server) serveInbox(w http.ResponseWriter, r *http.Request, inbox keychain.UUAID) {
@@ -47,7 +53,30 @@ func (s *Server) serveInbox(w http.ResponseWriter, r *http.Request, inbox keycha
 		s.refuse(w, err)
 		return
 	}
-	s.writePage(w, r, inbox, p.rows)
+	s.servePage(w, r, p)
+}
+
+// servePage answers with the page that begins with p.rows, once there is room for it.
+func (s *Server) servePage(w http.ResponseWriter, r *http.Request, p *poll) {
+	if size := totalSize(p.rows); size > httpx.SmallBody {
+		if size >= chunkBytes {
+			size = max(size, chunkBytes+s.limits.MaxBodyBytes) // Other chunks follow.
+		}
+		free, err := s.pages.take(r.Context(), p.network, size, func() { p.rows = nil })
+		if err == nil {
+			defer free()
+		}
+		if err == nil && p.rows == nil {
+			p.rows, err = s.read(r, p.span)
+		}
+		if err != nil {
+			s.refuse(w, err)
+			return
+		}
+	}
+	rows := p.rows
+	p.rows = nil // Or the first chunk would be held all through the page.
+	s.writePage(w, r, p.span.Inbox, rows)
 }
 
 // onOwnStack calls f on another goroutine and waits for it. Verifying and reading
@@ -78,7 +107,7 @@ func (s *Server) beginPoll(w http.ResponseWriter, r *http.Request, p *poll) (err
 		return err
 	}
 	p.wait, p.stopping = s.fitToHost(w, r, p.wait), s.stopping(r)
-	p.priority = s.allowanceOf(r, inbox, now).priority
+	p.priority, p.network = s.allowanceOf(r, inbox, now).priority, s.clients.Network(r)
 
 	// Watch before reading, so that no commit falls between the two.
 	p.woken, p.stopWatching = s.store.Watch(inbox)
@@ -112,6 +141,8 @@ func (s *Server) awaitRows(r *http.Request, p *poll) (err error) {
 		case <-p.woken:
 			p.rows, err = s.read(r, p.span)
 			continue
+		case <-p.displaced:
+			return refusal.ErrBusy.WithRetryAfter(busyFloor)
 		case <-timeout:
 		case <-p.stopping:
 		case <-r.Context().Done():

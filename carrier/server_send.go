@@ -3,6 +3,7 @@ package carrier
 import (
 	"bytes"
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -36,12 +37,17 @@ type send struct {
 	envelope *envelope.Envelope
 	allowed  allowance
 	now      time.Time
+	// answered ends with the request's handler.
+	answered context.Context
 }
 
 func (s *Server) serveSend(w http.ResponseWriter, r *http.Request) {
+	answered, done := context.WithCancel(context.Background())
+	defer done()
 	in := &send{
-		network: s.clients.Network(r),
-		allowed: allowance{budget: tier.Budget{MaxBodyBytes: s.limits.MaxBodyBytes}},
+		answered: answered,
+		network:  s.clients.Network(r),
+		allowed:  allowance{budget: tier.Budget{MaxBodyBytes: s.limits.MaxBodyBytes}},
 	}
 	accepted, err := s.takeSend(w, r, in)
 	if err == nil {
@@ -57,7 +63,9 @@ func (s *Server) serveSend(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) takeSend(w http.ResponseWriter, r *http.Request, in *send) (sendAccepted, error) {
-	if err := s.verifySend(w, r, in); err != nil {
+	if err := s.verifySend(w, r, in); errors.Is(err, errNoRoom) {
+		return sendAccepted{}, err // That is no fault of the client's.
+	} else if err != nil {
 		if wait, ok := s.budgets.refusals.Take(in.network, s.limits.RefusalsPerNetwork); !ok {
 			err = refusal.ErrRateLimited.WithRetryAfter(wait)
 		}
@@ -91,7 +99,14 @@ func (s *Server) takeSend(w http.ResponseWriter, r *http.Request, in *send) (sen
 }
 
 func (s *Server) verifySend(w http.ResponseWriter, r *http.Request, in *send) (err error) {
-	if in.body, err = httpx.ReadBody(w, r, MaxEnvelopeBytes, s.limits.TransferTimeout); err != nil {
+	reserve := func(size int) error {
+		free, err := s.uploads.take(r.Context(), in.network, 2*size, func() {}) // The opened envelope has a copy.
+		if err == nil {
+			context.AfterFunc(in.answered, free)
+		}
+		return err
+	}
+	if in.body, err = httpx.ReadLargeBody(w, r, MaxEnvelopeBytes, s.limits.TransferTimeout, reserve); err != nil {
 		return err
 	}
 	in.now = time.Now()

@@ -26,7 +26,7 @@ func writeFrame(w io.Writer, body []byte) error {
 }
 
 // readFrame refuses a length over limit without reading on. reserve, if set, may
-// refuse it too. Memory is taken only as the bytes come.
+// refuse it too.
 func readFrame(r io.Reader, limit int, reserve func(int) error) ([]byte, error) {
 	var length uint32
 	if err := binary.Read(r, binary.BigEndian, &length); err != nil {

@@ -11,25 +11,32 @@ import (
 	"github.com/pillar-go/pillar/refusal"
 )
 
-// trustedLength is how much memory a Content-Length gets before its bytes come.
-const trustedLength = 64 << 10
+// SmallBody is how much memory a body gets before its bytes come.
+const SmallBody = 64 << 10
 
 // ReadBody reads a request's body of at most limit bytes within timeout. It fails
 // with [refusal.ErrBodyTooLarge] or [refusal.ErrUploadIncomplete].
 func ReadBody(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration) ([]byte, error) {
-	body, err := readInTime(w, r, limit, timeout)
+	return ReadLargeBody(w, r, limit, timeout, nil)
+}
+
+// ReadLargeBody is [ReadBody] that, once [SmallBody] bytes have come, tells reserve how
+// many there may be in all. If reserve returns a refusal, so does ReadLargeBody. After
+// a timeout, reserve may still be called.
+func ReadLargeBody(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration, reserve func(size int) error) ([]byte, error) {
+	body, err := readInTime(w, r, limit, timeout, reserve)
 	if err != nil && r.ProtoMajor == 1 {
 		w.Header().Set("Connection", "close") // Or net/http would wait for the rest.
 	}
 	return body, err
 }
 
-func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration) ([]byte, error) {
+func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration, reserve func(int) error) ([]byte, error) {
 	if r.ContentLength > int64(limit) {
 		return nil, refusal.ErrBodyTooLarge
 	}
 	if limitUpload(w, r, timeout) {
-		return read(r, limit)
+		return read(r, limit, reserve)
 	}
 
 	// The host's middleware hides the connection. Returning from the handler is
@@ -41,7 +48,7 @@ func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		body, err = read(r, limit)
+		body, err = read(r, limit, reserve)
 		done <- err
 	}()
 	select {
@@ -68,12 +75,12 @@ func limitUpload(w http.ResponseWriter, r *http.Request, timeout time.Duration) 
 	return http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) == nil
 }
 
-func read(r *http.Request, limit int) ([]byte, error) {
-	body, err := ReadAll(r.Body, r.ContentLength, limit)
+func read(r *http.Request, limit int, reserve func(int) error) ([]byte, error) {
+	body, err := readAll(r.Body, r.ContentLength, limit, reserve)
 	if _, hostsLimit := errors.AsType[*http.MaxBytesError](err); hostsLimit {
 		return nil, refusal.ErrBodyTooLarge // Sending it again would not help.
 	}
-	if err != nil && !errors.Is(err, refusal.ErrBodyTooLarge) {
+	if err != nil && refusal.Code(err) == "" {
 		return nil, refusal.ErrUploadIncomplete.WithCause(err)
 	}
 	return body, err
@@ -82,9 +89,33 @@ func read(r *http.Request, limit int) ([]byte, error) {
 // ReadAll reads a body that is announced to have length bytes, or -1. Past limit
 // it fails with [refusal.ErrBodyTooLarge].
 func ReadAll(body io.Reader, length int64, limit int) ([]byte, error) {
-	buffer := bytes.NewBuffer(make([]byte, 0, min(max(length, 0), trustedLength)+bytes.MinRead))
-	if _, err := buffer.ReadFrom(io.LimitReader(body, int64(limit)+1)); err != nil {
+	return readAll(body, length, limit, nil)
+}
+
+func readAll(body io.Reader, length int64, limit int, reserve func(int) error) ([]byte, error) {
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(length, 0), SmallBody)+bytes.MinRead))
+	part := &io.LimitedReader{R: body, N: min(int64(limit)+1, SmallBody)}
+	if _, err := buffer.ReadFrom(part); err != nil {
 		return nil, err
+	}
+	if buffer.Len() == SmallBody {
+		part.N = int64(limit) + 1 - SmallBody
+		size := limit
+		if length >= 0 {
+			size = int(min(length, int64(limit)))
+		}
+		if reserve != nil {
+			if err := reserve(size); err != nil {
+				_, _ = io.Copy(io.Discard, part) // A client that is still writing would miss the answer.
+				return nil, err
+			}
+		}
+		if length > SmallBody {
+			buffer.Grow(max(size-SmallBody, 0) + bytes.MinRead)
+		}
+		if _, err := buffer.ReadFrom(part); err != nil {
+			return nil, err
+		}
 	}
 	if buffer.Len() > limit {
 		return nil, refusal.ErrBodyTooLarge

@@ -32,6 +32,29 @@ func TestReadBodyLimit(t *testing.T) {
 	}
 }
 
+func TestLargeBodiesAreReservedAndReadWhole(t *testing.T) {
+	const limit = 3 * httpx.SmallBody
+	for _, size := range []int{httpx.SmallBody - 1, httpx.SmallBody, httpx.SmallBody + 1, limit, limit + 1} {
+		for _, announced := range []int{size, -1} {
+			body := strings.Repeat("x", size-1) + "y"
+			r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
+			r.ContentLength = int64(announced)
+			reserved := 0
+			got, err := httpx.ReadLargeBody(httptest.NewRecorder(), r, limit, time.Hour, func(size int) error {
+				reserved += size
+				return nil
+			})
+			if size > limit {
+				require.ErrorIs(t, err, refusal.ErrBodyTooLarge)
+				continue
+			}
+			require.NoError(t, err)
+			require.Equal(t, body, string(got))
+			require.Equal(t, size >= httpx.SmallBody, reserved >= size)
+		}
+	}
+}
+
 // watchedBody says when a read fails, which frees what was read before.
 type watchedBody struct {
 	io.ReadCloser
