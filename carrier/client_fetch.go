@@ -32,6 +32,8 @@ const (
 	readMargin = 15 * time.Second
 	// maxFetchRows bounds a page from a carrier that ignores the usual 200.
 	maxFetchRows = 1000
+	// markBytes of a row tell it from any other, so a check need not download the rest.
+	markBytes = 8 << 10
 )
 
 // Cursor is a place in one inbox at one carrier. The zero Cursor is the start.
@@ -80,7 +82,7 @@ func (c *Client) Fetch(ctx context.Context, carrier string, query Query) (*Page,
 	}
 	page := &Page{Carrier: carrier, Cursor: query.After}
 	size := 0
-	err = c.readRows(ctx, carrier, query, func(mail Mail) bool {
+	err = c.readRows(ctx, carrier, query, scanPage, func(mail Mail) bool {
 		if mail.Seq == 0 || mail.Seq > query.After.Seq {
 			page.Mail = append(page.Mail, mail)
 			size += len(mail.Raw)
@@ -102,7 +104,7 @@ func (c *Client) Fetch(ctx context.Context, carrier string, query Query) (*Page,
 }
 
 func markOf(mail Mail) string {
-	sum := sha256.Sum256(mail.Raw)
+	sum := sha256.Sum256(mail.Raw[:min(len(mail.Raw), markBytes)])
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -144,7 +146,7 @@ func (c *Client) inbox(granted *delegation.Delegation) keychain.UUAID {
 }
 
 // readRows streams a page's rows, unverified, to take until it returns false.
-func (c *Client) readRows(ctx context.Context, carrier string, query Query, take func(Mail) bool) error {
+func (c *Client) readRows(ctx context.Context, carrier string, query Query, scan func(io.Reader, func(Mail) bool) error, take func(Mail) bool) error {
 	bounded, cancel := context.WithTimeout(ctx, max(query.Wait, 0)+readMargin)
 	defer cancel()
 	request, err := c.inboxRequest(bounded, carrier, query)
@@ -161,7 +163,10 @@ func (c *Client) readRows(ctx context.Context, carrier string, query Query, take
 		return refusedBy(request.URL, response, reply.Error, reply.Fix)
 	}
 
-	err = scanPage(response.Body, take)
+	err = scan(response.Body, take)
+	if errors.Is(err, errGlanced) {
+		return nil // A new connection costs less than the rest of the row.
+	}
 	if errors.Is(err, errNotAPage) || errors.Is(err, io.EOF) {
 		return badResponse(request.URL, "sent something that is not a page")
 	}

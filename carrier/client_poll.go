@@ -169,7 +169,7 @@ func (r *reader) check(ctx context.Context) (rewound bool, err error) {
 	intact := r.cursor.Seq <= 0
 	if !intact {
 		query := Query{After: Cursor{Seq: r.cursor.Seq - 1}, Delegation: r.config.Delegation}
-		err := r.client.readRows(ctx, r.carrier, query, func(mail Mail) bool {
+		err := r.client.readRows(ctx, r.carrier, query, glanceAt(r.cursor.Seq), func(mail Mail) bool {
 			intact = mail.Seq == r.cursor.Seq && (r.cursor.Mark == "" || r.cursor.Mark == markOf(mail))
 			return mail.Seq < r.cursor.Seq
 		})

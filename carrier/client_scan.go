@@ -17,6 +17,7 @@ const maxTokenBytes = 64
 var (
 	errNotAPage = errors.New("not a page")
 	errEnough   = errors.New("the reader has enough")
+	errGlanced  = errors.New("the rest of a large row was left unread")
 
 	pageBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 32<<10) }}
 )
@@ -29,12 +30,24 @@ type scanner struct {
 	// kept is the value being read, as far as room allows.
 	kept []byte
 	room int
+	// lastSeq, if not 0, is where reading ends.
+	lastSeq int64
 }
 
 // scanPage calls take with each row of {"envelopes":[{"seq":…,"envelope":…},…]}
 // until it returns false. A row without a usable seq has seq 0.
 func scanPage(body io.Reader, take func(Mail) bool) error {
-	s := &scanner{in: pageBuffers.Get().(*bufio.Reader)}
+	return new(scanner).page(body, take)
+}
+
+// glanceAt returns a scanPage that ends with the first row from seq on, and reads only
+// markBytes of its envelope. If there was more, it returns errGlanced.
+func glanceAt(seq int64) func(io.Reader, func(Mail) bool) error {
+	return (&scanner{lastSeq: seq}).page
+}
+
+func (s *scanner) page(body io.Reader, take func(Mail) bool) error {
+	s.in = pageBuffers.Get().(*bufio.Reader)
 	s.in.Reset(body)
 	defer pageBuffers.Put(s.in)
 	defer s.in.Reset(nil)
@@ -45,7 +58,9 @@ func scanPage(body io.Reader, take func(Mail) bool) error {
 		}
 		err := s.list('[', ']', func() error {
 			mail, err := s.row()
-			if err == nil && !take(mail) {
+			if errors.Is(err, errGlanced) || errors.Is(err, errEnough) {
+				take(mail)
+			} else if err == nil && !take(mail) {
 				return errEnough
 			}
 			return err
@@ -71,6 +86,9 @@ func (s *scanner) row() (mail Mail, err error) {
 			}
 			return err
 		case "envelope":
+			if s.lastSeq > 0 && mail.Seq >= s.lastSeq {
+				return s.glance(&mail)
+			}
 			err := s.value(MaxEnvelopeBytes)
 			mail.Raw = bytes.Clone(s.kept)
 			if s.room < 0 {
@@ -81,6 +99,19 @@ func (s *scanner) row() (mail Mail, err error) {
 		return s.value(0)
 	})
 	return mail, err
+}
+
+// glance reads the start of an envelope, after which the page cannot be read on.
+func (s *scanner) glance(mail *Mail) error {
+	if _, err := s.peek(); err != nil {
+		return err
+	}
+	start := &scanner{in: bufio.NewReader(io.LimitReader(s.in, markBytes))}
+	err := start.value(markBytes)
+	if mail.Raw = start.kept; len(mail.Raw) == markBytes {
+		return errGlanced
+	}
+	return cmp.Or(err, errEnough)
 }
 
 // object calls member with each name; it has to consume the value.
@@ -175,10 +206,10 @@ func (s *scanner) value(room int) error {
 func (s *scanner) restOfString() error {
 	for escaped := false; ; {
 		chunk, err := s.in.ReadSlice('"')
+		s.keep(chunk...)
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}
-		s.keep(chunk...)
 		text, quoted := bytes.CutSuffix(chunk, []byte(`"`))
 		plain := bytes.TrimRight(text, `\`)
 		oddRun, carried := (len(text)-len(plain))%2 == 1, escaped && len(plain) == 0

@@ -39,6 +39,16 @@ func TestScannerAgreesWithAJSONDecoder(t *testing.T) {
 			return true
 		}))
 		require.Equal(t, want, got)
+
+		for _, row := range want {
+			var last Mail
+			err := glanceAt(row.Seq)(strings.NewReader(page), func(mail Mail) bool {
+				last = mail
+				return true
+			})
+			require.Equal(t, Mail{Seq: row.Seq, Raw: row.Envelope[:min(len(row.Envelope), markBytes)]}, last)
+			require.Equal(t, len(row.Envelope) >= markBytes, err != nil)
+		}
 	})
 }
 
@@ -54,6 +64,10 @@ func FuzzScanPage(f *testing.F) {
 			return true
 		})
 		require.LessOrEqual(t, rows, len(page))
+		_ = glanceAt(1)(bytes.NewReader(page), func(mail Mail) bool {
+			require.True(t, bytes.Contains(page, mail.Raw))
+			return true
+		})
 		require.True(t, err != nil || bytes.Contains(page, []byte("envelopes")))
 	})
 }
