@@ -25,6 +25,7 @@ func (s *Service) Handler(route Route) http.Handler {
 			return
 		}
 		defer leave()
+		defer s.hurryAtClose(w)()
 
 		switch err := route(w, r.WithContext(ctx)); {
 		case err == nil:
@@ -34,6 +35,26 @@ func (s *Service) Handler(route Route) http.Handler {
 			s.refuse(w, httpx.AsRefusal(err))
 		}
 	})
+}
+
+// closeGrace is how long Close waits for a client that is slow to send or to read.
+const closeGrace = 500 * time.Millisecond
+
+// hurryAtClose makes the request's reads and writes fail soon after Close, since they
+// do not heed its context.
+func (s *Service) hurryAtClose(w http.ResponseWriter) (stop func()) {
+	hurried := make(chan struct{})
+	inTime := context.AfterFunc(s.life.ctx, func() {
+		defer close(hurried)
+		// Middleware that hides the connection leaves this to the host.
+		connection, deadline := http.NewResponseController(w), time.Now().Add(closeGrace)
+		_, _ = connection.SetReadDeadline(deadline), connection.SetWriteDeadline(deadline)
+	})
+	return func() {
+		if !inTime() {
+			<-hurried // The connection must not be touched after the handler.
+		}
+	}
 }
 
 func (s *Service) refuse(w http.ResponseWriter, refused *refusal.Error) {
