@@ -90,11 +90,11 @@ func ParseDirectory(data []byte) (*Directory, error) {
 	var labelled struct {
 		Version string `json:"version"`
 	}
-	if json.Unmarshal(data, &labelled) == nil && labelled.Version != directoryVersion {
+	if json.Unmarshal(data, &labelled, jsontext.AllowDuplicateNames(true)) == nil && labelled.Version != directoryVersion {
 		return nil, because(ErrBadDirectory, "need version %s, got %.64q", directoryVersion, labelled.Version)
 	}
 	var file directoryFile
-	if err := json.Unmarshal(data, &file, json.RejectUnknownMembers(true)); err != nil {
+	if err := decodeAtMost[storedRecord](maxRecords, "records", data, &file, json.RejectUnknownMembers(true)); err != nil {
 		return nil, ErrBadDirectory.WithCause(err)
 	}
 	d, err := replay(file.Records)

@@ -41,6 +41,9 @@ type Document interface {
 // Open checks an attestation or a composite receipt, offline. A nil error means
 // that verifiers in the directory signed it; what they found is its verdict.
 func (d *Directory) Open(data []byte) (Document, error) {
+	if err := checkSize(data); err != nil {
+		return nil, ErrBadDocument.WithCause(err)
+	}
 	value, err := parseObject(data, MaxDocumentSize)
 	if err != nil {
 		return nil, ErrBadDocument.WithCause(err)
