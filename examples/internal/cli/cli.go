@@ -3,22 +3,16 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"strings"
 	"syscall"
-	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/spf13/cobra"
 
 	"github.com/pillar-go/pillar/internal/printable"
@@ -65,32 +59,4 @@ func ErrorLine(command string, err error) string {
 // Logger returns the logger of a long-running command, which writes to stderr.
 func Logger(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-}
-
-// PrintJSON writes value as one line of JSON, with every character escaped that a
-// terminal could act on.
-func PrintJSON(w io.Writer, value any) error {
-	data, err := json.Marshal(value, json.Deterministic(true), jsonv1.FormatDurationAsNano(true),
-		jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	if err != nil {
-		return err
-	}
-	_, err = w.Write(append(escapeActive(data), '\n'))
-	return err
-}
-
-// escapeActive copies the JSON only if it has something to escape.
-func escapeActive(data []byte) []byte {
-	var escaped []byte
-	for {
-		at := bytes.IndexFunc(data, func(r rune) bool { return r >= 0x7f && printable.Line(string(r)) != string(r) })
-		switch {
-		case at < 0 && escaped == nil:
-			return data
-		case at < 0:
-			return append(escaped, data...)
-		}
-		r, size := utf8.DecodeRune(data[at:])
-		escaped, data = fmt.Appendf(append(escaped, data[:at]...), `\u%04x`, r), data[at+size:]
-	}
 }
