@@ -62,11 +62,9 @@ func (a *app) listingCommand(name, short string, list func(*mailbox.Mailbox, con
 			if err != nil {
 				return err
 			}
-			senders := make([]keychain.UUAID, len(args))
-			for i, name := range args {
-				if senders[i], err = agentcmd.UUAID(home, name); err != nil {
-					return err
-				}
+			senders, err := agentcmd.UUAIDs(home, args...)
+			if err != nil {
+				return err
 			}
 			for _, sender := range senders {
 				if err := list(box, ctx, sender); err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/mailbox"
@@ -24,23 +25,41 @@ func RequireHome(home mailbox.Home) error {
 
 // UUAID reads a UUAID, or a name from the home's address book. It needs no passphrase.
 func UUAID(home mailbox.Home, nameOrUUAID string) (keychain.UUAID, error) {
-	id, err := keychain.ParseUUAID(nameOrUUAID)
-	if err == nil {
-		return id, nil
-	}
-	contacts, bookErr := Contacts(home)
-	if bookErr != nil {
-		return "", bookErr
-	}
-	for _, contact := range contacts {
-		if contact.Name != "" && strings.EqualFold(contact.Name, strings.TrimSpace(nameOrUUAID)) {
-			return contact.UUAID, nil
-		}
-	}
-	if strings.Contains(nameOrUUAID, ":") {
+	ids, err := UUAIDs(home, nameOrUUAID)
+	if err != nil {
 		return "", err
 	}
-	return "", mailbox.ErrUnknownPeer.WithCause(fmt.Errorf("%.300q is neither a UUAID nor a name in the address book", nameOrUUAID))
+	return ids[0], nil
+}
+
+// UUAIDs is [UUAID] for several, and reads the book once at most.
+func UUAIDs(home mailbox.Home, namesOrUUAIDs ...string) ([]keychain.UUAID, error) {
+	byName := sync.OnceValues(func() (map[string]keychain.UUAID, error) {
+		contacts, err := Contacts(home)
+		named := make(map[string]keychain.UUAID, len(contacts))
+		for _, contact := range contacts {
+			named[strings.ToLower(contact.Name)] = contact.UUAID // The book's own rule for equal names.
+		}
+		delete(named, "")
+		return named, err
+	})
+	ids := make([]keychain.UUAID, len(namesOrUUAIDs))
+	for i, text := range namesOrUUAIDs {
+		var malformed error
+		if ids[i], malformed = keychain.ParseUUAID(text); malformed == nil {
+			continue
+		}
+		named, err := byName()
+		switch ids[i] = named[strings.ToLower(strings.TrimSpace(text))]; {
+		case err != nil:
+			return nil, err
+		case ids[i] == "" && strings.Contains(text, ":"):
+			return nil, malformed
+		case ids[i] == "":
+			return nil, mailbox.ErrUnknownPeer.WithCause(fmt.Errorf("%.300q is neither a UUAID nor a name in the address book", text))
+		}
+	}
+	return ids, nil
 }
 
 // Contacts returns the home's address book.
