@@ -208,8 +208,8 @@ func TestTheServiceDiesAtEveryPoint(t *testing.T) {
 }
 
 func TestTheBuyerDiesAtEveryRailCall(t *testing.T) {
-	for _, call := range []string{"Prepare", "Send", "Resolve"} {
-		for _, point := range []string{"before rail " + call + " #1", "after rail " + call + " #1"} {
+	for _, call := range []string{"Prepare #1", "Prepare #2", "Send #1", "Resolve #1"} {
+		for _, point := range []string{"before rail " + call, "after rail " + call} {
 			t.Run(point, func(t *testing.T) {
 				onLedger(t, func(t *testing.T, w *world) {
 					sound, wire := w.bob.rail, &tripwire{target: point}

@@ -196,11 +196,11 @@ func (p *party) abandon(d *deal, why error) error {
 }
 
 // insist sends a message to the escrow at growing intervals, and first at once if
-// so told, until the deal has reached its goal or the escrow refuses for good.
+// so told, until the deal has reached its goal or the escrow refuses.
 func (p *party) insist(ctx context.Context, d *deal, kind string, body message, atOnce bool, reached func(deal) bool) (refused, err error) {
 	changed, stop := p.changes.Watch(d.id)
 	defer stop()
-	silence, busy := retry.Delays(time.Minute, 15*time.Minute), retry.Delays(500*time.Millisecond, 30*time.Second)
+	silence := retry.Delays(time.Minute, 15*time.Minute)
 	again := time.NewTimer(silence.NextBackOff())
 	defer again.Stop()
 	if atOnce {
@@ -214,9 +214,6 @@ func (p *party) insist(ctx context.Context, d *deal, kind string, body message, 
 		switch {
 		case reached(now):
 			return nil, nil
-		case errors.Is(now.refused, ErrHandleBusy) || errors.Is(now.refused, ErrUnknownTrade):
-			p.logger.Info("the escrow is not ready", "trade", d.id, "error", now.refused)
-			again.Reset(busy.NextBackOff())
 		case now.refused != nil:
 			return now.refused, nil
 		}

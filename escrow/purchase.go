@@ -49,11 +49,29 @@ func (b *Buyer) complete(ctx context.Context, d *deal) (*Purchase, error) {
 	return &Purchase{Content: content, Receipt: receipt}, nil
 }
 
+// acceptAndPay gives up the turn while the escrow is not ready, since that may last
+// until the offer expires, or until another of this buyer's purchases has had its turn.
 func (b *Buyer) acceptAndPay(ctx context.Context, d *deal) error {
-	p := b.party
-	if p.view(d).payment != "" {
-		return nil
+	delays := retry.Delays(500*time.Millisecond, 30*time.Second)
+	for b.party.view(d).payment == "" {
+		err := b.takeTurn(ctx, d)
+		if !notReady(err) {
+			return err
+		}
+		b.party.logger.Info("the escrow is not ready", "trade", d.id, "error", err)
+		if retry.Sleep(ctx, delays.NextBackOff()) != nil {
+			return interrupted(ctx, d)
+		}
 	}
+	return nil
+}
+
+func notReady(err error) bool {
+	return errors.Is(err, ErrHandleBusy) || errors.Is(err, ErrUnknownTrade)
+}
+
+func (b *Buyer) takeTurn(ctx context.Context, d *deal) error {
+	p := b.party
 	select {
 	case b.turn <- struct{}{}:
 		defer func() { <-b.turn }()
@@ -64,6 +82,14 @@ func (b *Buyer) acceptAndPay(ctx context.Context, d *deal) error {
 	if err := b.follow(ctx, d); err != nil || p.view(d).payment != "" {
 		return err
 	}
+	payment := d.Payment()
+	order := Order{To: payment.To, Asset: payment.Asset, Amount: payment.Amount, Memo: d.id.String()}
+	if p.view(d).state == "" {
+		// An accept ties up the handle until the expiry, so see first that it can pay.
+		if _, err := b.cfg.Rail.Prepare(ctx, order, nil); err != nil {
+			return err
+		}
+	}
 	if err := b.accept(ctx, d); err != nil || p.view(d).state != TradeAccepted {
 		return err
 	}
@@ -71,9 +97,8 @@ func (b *Buyer) acceptAndPay(ctx context.Context, d *deal) error {
 		return b.discard(d, ErrExpired)
 	}
 
-	payment := d.Payment()
 	p.logger.Info("paying", "trade", d.id, "amount", payment.Amount, "to", payment.To)
-	ticket, err := b.cfg.Rail.Prepare(ctx, Order{To: payment.To, Asset: payment.Asset, Amount: payment.Amount, Memo: d.id.String()}, nil)
+	ticket, err := b.cfg.Rail.Prepare(ctx, order, nil)
 	if err != nil {
 		return err
 	}
@@ -100,6 +125,8 @@ func (b *Buyer) accept(ctx context.Context, d *deal) (err error) {
 	refused, err := b.party.insist(inTime, d, kindAccept, acceptMessage{about: aboutTrade(d.id), Acceptance: signed}, true,
 		func(d deal) bool { return d.state != "" && d.state != TradeOffered })
 	switch {
+	case notReady(refused):
+		return refused
 	case refused != nil:
 		return b.discard(d, refused)
 	case err != nil && ctx.Err() == nil && inTime.Err() != nil:
