@@ -102,13 +102,13 @@ func (s *session) online(ctx context.Context, work func(context.Context) error) 
 		return mailbox.ErrNoCarriers
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.agent.Run(context.WithoutCancel(ctx)) })
+	// The agent outlasts a signal until the work has ended.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	group.Go(func() error { return s.agent.Serve(serving, shutdownGrace) })
 	group.Go(func() error {
-		err := work(ctx)
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-		defer cancel()
-		_ = s.agent.Shutdown(grace) // What is unsent stays in the outbox for the next run.
-		return errors.Join(err, s.agent.Close())
+		defer stop()
+		return work(ctx)
 	})
 	return group.Wait()
 }
