@@ -1,8 +1,10 @@
 package escrow_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -43,5 +45,30 @@ func TestNewSellersLeaveRoomForOneThatHasBeenPaid(t *testing.T) {
 		}
 		const taken, full = "offered", "escrow-too-many-offers"
 		assert.Equal(t, []string{taken, taken, full, taken, taken, full}, verdicts)
+	})
+}
+
+// fastRail has moved on by the end of each scan, like a chain whose blocks come
+// quicker than its node answers.
+type fastRail struct {
+	escrow.Rail
+	w *world
+}
+
+func (r fastRail) Scan(ctx context.Context, after uint64) ([]escrow.Transfer, uint64, error) {
+	transfers, next, err := r.Rail.Scan(ctx, after)
+	time.Sleep(time.Second)
+	_ = r.w.ledger.Mint(ctx, r.Handle(), units(1))
+	return transfers, next, err
+}
+
+func TestARailThatNeverRestsDoesNotStarvePayouts(t *testing.T) {
+	onLedger(t, func(t *testing.T, w *world) {
+		w.eve.rail = fastRail{w.eve.rail, w}
+		alice, bob := w.stage()
+		d := agree(alice, bob, w.draft(w.bob))
+		w.pay(w.bob, price, d.id.String())
+		time.Sleep(time.Minute)
+		assert.Equal(t, d.key, bob.key(d))
 	})
 }

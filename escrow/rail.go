@@ -44,6 +44,9 @@ type Rail interface {
 	// out, with a position in (after, next]. When nothing more is final, next equals
 	// after.
 	Scan(ctx context.Context, after uint64) (transfers []Transfer, next uint64, err error)
+	// Pending reports whether the network holds a transfer from Handle that has no
+	// position yet, and is none of the open tickets. A rail that cannot tell says false.
+	Pending(ctx context.Context, open []Ticket) (bool, error)
 
 	// Prepare plans a payment that does not collide with the open ones, which are
 	// all that have been journalled and have not ended. It may return

@@ -3,10 +3,6 @@ package escrow
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/pillar-go/pillar/internal/printable"
@@ -30,16 +26,7 @@ type horizon struct {
 
 // advance does all that the rail allows now. Its caller holds the turn.
 func (s *Service) advance(ctx context.Context) error {
-	err := s.markHorizon(ctx)
-	if err == nil {
-		err = s.scan(ctx)
-	}
-	if err == nil {
-		err = s.expire()
-	}
-	if err == nil {
-		err = s.payOut(ctx)
-	}
+	err := s.pass(ctx)
 	s.mu.Lock()
 	if err == nil {
 		s.reconciledAt = time.Now()
@@ -50,26 +37,39 @@ func (s *Service) advance(ctx context.Context) error {
 	return cmp.Or(s.journal.Sync(), err)
 }
 
-func (s *Service) markHorizon(ctx context.Context) error {
+func (s *Service) pass(ctx context.Context) (err error) {
+	// The order matters: what has left the pool by now has a position up to head.
+	var pending bool
+	if s.formerEnd == nil {
+		if pending, err = s.rail.Pending(ctx, s.openTickets()); err != nil {
+			return err
+		}
+	}
 	now := time.Now()
-	s.mu.Lock()
-	due := now.After(s.nextExpiry)
-	s.mu.Unlock()
-	if !due || s.horizon != nil {
-		return nil
-	}
 	head, err := s.rail.Head(ctx)
-	if err == nil {
-		s.horizon = &horizon{at: now, head: head}
+	if err != nil {
+		return err
 	}
-	return err
+	if s.formerEnd == nil && !pending {
+		s.formerEnd = &head
+	}
+	if err := s.scan(ctx, head); err != nil {
+		return err
+	}
+	if err := s.expire(horizon{at: now, head: head}); err != nil {
+		return err
+	}
+	return s.payOut(ctx)
 }
 
 // expire ends the trades whose time is up, once the scan has seen every payment
 // that could have been in time.
-func (s *Service) expire() error {
+func (s *Service) expire(now horizon) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.horizon == nil && now.at.After(s.nextExpiry) {
+		s.horizon = &now
+	}
 	if s.horizon == nil || s.scanned < s.horizon.head {
 		return nil
 	}
@@ -83,12 +83,13 @@ func (s *Service) expire() error {
 			s.nextExpiry = t.Expires
 		}
 	}
-	s.horizon, s.caughtUp = nil, true
+	s.horizon = nil
 	return nil
 }
 
-func (s *Service) scan(ctx context.Context) error {
-	for {
+// scan stops at head, since a fast chain has another block by the end of every step.
+func (s *Service) scan(ctx context.Context, head uint64) error {
+	for s.scanned < head {
 		transfers, next, err := s.rail.Scan(ctx, s.scanned)
 		if err != nil || next <= s.scanned {
 			return err
@@ -97,6 +98,7 @@ func (s *Service) scan(ctx context.Context) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (s *Service) receive(transfers []Transfer, next uint64) error {
@@ -144,102 +146,4 @@ func (s *Service) refundOf(in Transfer) Amount {
 		return Amount{}
 	}
 	return in.Amount.Sub(fee)
-}
-
-// payOut follows the open tickets, then starts as many more as the rail takes.
-// One deposit's trouble is noted on it and does not hold up the others.
-func (s *Service) payOut(ctx context.Context) error {
-	s.mu.Lock()
-	moving := slices.SortedFunc(maps.Values(s.book.moving), byArrival)
-	s.mu.Unlock()
-
-	// Only the holder of the turn changes a deposit, so it may read one unlocked.
-	var open []Ticket
-	for _, d := range moving {
-		if d.ticket == nil {
-			continue
-		}
-		outcome, err := push(ctx, s.rail, *d.ticket, s.journalTicket(eventRepriced, d))
-		if err := s.conclude(ctx, d, outcome, err); err != nil {
-			return err
-		}
-		if d.ticket != nil {
-			open = append(open, *d.ticket)
-		}
-	}
-	for _, d := range moving {
-		if d.ticket != nil || !d.State.moving() || !s.caughtUp {
-			continue
-		}
-		outcome, err := s.start(ctx, d, open)
-		if errors.Is(err, ErrRailBusy) {
-			break
-		}
-		if err := s.conclude(ctx, d, outcome, err); err != nil {
-			return err
-		}
-		if d.ticket != nil {
-			open = append(open, *d.ticket)
-		}
-	}
-	return nil
-}
-
-func byArrival(a, b *deposit) int { return cmp.Compare(a.number, b.number) }
-
-func (s *Service) start(ctx context.Context, d *deposit, open []Ticket) (Outcome, error) {
-	if out := s.book.mayHavePaid(d); out != nil {
-		return Outcome{Progress: Unknown, Reason: fmt.Sprintf(
-			"transfer %s sent %s to %s, and this journal does not know why; if it was not for this deposit, settle not-sent", out.ID, out.Amount, out.To)}, nil
-	}
-	ticket, err := s.rail.Prepare(ctx, d.order, open)
-	if errors.Is(err, ErrRejected) {
-		return rejection(err), nil
-	}
-	if err != nil {
-		return Outcome{}, err
-	}
-	return launch(ctx, s.rail, ticket, s.journalTicket(eventPrepared, d))
-}
-
-func (s *Service) journalTicket(as eventType, d *deposit) func(Ticket) error {
-	return func(ticket Ticket) error {
-		return s.commit(event{Type: as, Deposit: d.Transfer.ID, Ticket: &ticket})
-	}
-}
-
-// conclude records what a step on the rail came to.
-func (s *Service) conclude(ctx context.Context, d *deposit, outcome Outcome, stepErr error) error {
-	if stepErr != nil {
-		if err := cmp.Or(ctx.Err(), s.journal.Sync()); err != nil {
-			return err
-		}
-		// The words may change at each try. The journal keeps the first.
-		outcome = Outcome{Progress: InFlight, Reason: cmp.Or(d.Problem, stepErr.Error())}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	outcome = s.vet(outcome)
-	e := event{Deposit: d.Transfer.ID, Note: printable.Cut(outcome.Reason, maxNoteSize)}
-	switch {
-	case outcome.Progress == Done:
-		e.Type, e.Transfer = eventSent, &outcome.Transfer
-	case outcome.Progress == Failed:
-		e.Type, e.Refund = eventFailed, s.refundOf(d.Transfer)
-		s.wake(wakeRail)
-	case e.Note != d.Problem:
-		e.Type = eventStalled
-	default:
-		return nil
-	}
-	return s.record(e)
-}
-
-// vet keeps one transfer from closing two deposits, as it could if a node that is
-// far behind gave out a spent nonce.
-func (s *Service) vet(outcome Outcome) Outcome {
-	if outcome.Progress == Done && s.book.outgoing[outcome.Transfer.ID] {
-		return Outcome{Progress: Unknown, Reason: "the rail names transfer " + outcome.Transfer.ID + ", which closed another deposit"}
-	}
-	return outcome
 }

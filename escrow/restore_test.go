@@ -1,8 +1,11 @@
 package escrow_test
 
 import (
+	"context"
 	"os"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -50,6 +53,48 @@ func TestAnOlderJournalDoesNotPayAgain(t *testing.T) {
 		require.Contains(t, w.untilLooked(1).Problem, payout.ID)
 		require.NoError(t, w.settle(in, escrow.ActionSent, payout.ID))
 		assert.Equal(t, "settled", bob.ask("escrow.paid", d.paid()))
+		assert.EqualValues(t, price-fee, w.gained(w.alice))
+	})
+}
+
+// pooledRail keeps what is sent while it is jammed, as a node keeps an unmined transaction.
+type pooledRail struct {
+	escrow.Rail
+	jammed atomic.Bool
+	pooled atomic.Pointer[escrow.Ticket]
+}
+
+func (r *pooledRail) Send(ctx context.Context, ticket escrow.Ticket) error {
+	if r.jammed.Load() {
+		r.pooled.Store(&ticket)
+		return nil
+	}
+	return r.Rail.Send(ctx, ticket)
+}
+
+func (r *pooledRail) Pending(_ context.Context, open []escrow.Ticket) (bool, error) {
+	return r.pooled.Load() != nil && len(open) == 0, nil
+}
+
+func TestAnOlderJournalWaitsForAnUnminedPayout(t *testing.T) {
+	onLedger(t, func(t *testing.T, w *world) {
+		rail := &pooledRail{Rail: w.eve.rail}
+		w.eve.rail = rail
+		alice, bob := w.stage()
+		d := agree(alice, bob, w.draft(w.bob))
+		restore := w.backUp()
+		rail.jammed.Store(true)
+		w.pay(w.bob, price, d.id.String())
+		w.until(func() bool { return rail.pooled.Load() != nil })
+		w.stop()
+		rail.jammed.Store(false)
+
+		restore()
+		assert.Contains(t, w.untilLooked(1).Problem, "not yet mined")
+		require.NoError(t, rail.Send(t.Context(), *rail.pooled.Load()))
+		rail.pooled.Store(nil)
+		time.Sleep(time.Minute)
+		assert.Contains(t, w.untilLooked(1).Problem, "does not know why")
 		assert.EqualValues(t, price-fee, w.gained(w.alice))
 	})
 }

@@ -76,8 +76,9 @@ type Service struct {
 	// turn is held by whoever works on the rail or changes a deposit.
 	turn    chan struct{}
 	horizon *horizon
-	// caughtUp is set once the scan has passed all that a former run could have mined.
-	caughtUp bool
+	// formerEnd is a position by which all that a former run sent has arrived, but for
+	// the open tickets. It is nil until that is known.
+	formerEnd *uint64
 
 	mu           sync.Mutex
 	book         *book

@@ -2,11 +2,14 @@ package evm_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -87,6 +90,52 @@ func TestTheScanFitsAProvidersBlockRange(t *testing.T) {
 	assert.Equal(t, []escrow.Transfer{paid}, scanToHead(t, bob, start))
 }
 
+func TestTheScanFitsGethsLimitOnAddresses(t *testing.T) {
+	chain := evmtest.New(t)
+	allowed := &chain.Allowlist.Chains[0]
+	for i := range 1000 {
+		other := allowed.Assets[len(allowed.Assets)-1]
+		other.Symbol, other.Contract = fmt.Sprint("T", i), fmt.Sprintf("0x%040x", i+1)
+		allowed.Assets = append(allowed.Assets, other)
+	}
+	slices.Reverse(allowed.Assets)
+	bob := behindProvider(t, chain, http.StatusOK, func(asked request) string {
+		var filter struct {
+			Contracts []string `json:"address"`
+		}
+		if asked.Method == "eth_getLogs" && json.Unmarshal(asked.Params[0], &filter) == nil && len(filter.Contracts) > 1000 {
+			return `{"code":-32000,"message":"too many addresses"}`
+		}
+		return ""
+	})
+	start := must(bob.Head(t.Context()))
+	paid := railtest.Pay(t, chain.Rail(chain.Config(chain.Account())), order(bob.Handle(), chain.Token, 100))
+	assert.Equal(t, []escrow.Transfer{paid}, scanToHead(t, bob, start))
+}
+
+// A node that is behind gives out a spent nonce. The search for what spent it is
+// made at every pass, so it must not grow with the chain.
+func TestTheSearchForANonceEndsAtALaterOne(t *testing.T) {
+	chain := evmtest.New(t)
+	var highest atomic.Uint64
+	alice := behindProvider(t, chain, http.StatusOK, func(asked request) string {
+		var number hexutil.Uint64
+		if asked.Method == "eth_getBlockByNumber" && json.Unmarshal(asked.Params[0], &number) == nil {
+			highest.Store(uint64(number))
+		}
+		return ""
+	})
+	bob := chain.Account().Address
+	railtest.Pay(t, alice, order(bob, evm.Native, 1))
+	stale := must(alice.Prepare(t.Context(), order(bob, evm.Native, 2), nil))
+	stale.Data = bytes.Replace(stale.Data, []byte(`"nonce":1`), []byte(`"nonce":0`), 1)
+	later := railtest.Pay(t, alice, order(bob, evm.Native, 3))
+	chain.Mine()
+
+	assert.Equal(t, escrow.InFlight, must(alice.Resolve(t.Context(), stale)).Progress)
+	assert.Equal(t, later.Position, highest.Load())
+}
+
 func TestOnlyAFailedExecutionRejectsAPayment(t *testing.T) {
 	chain := evmtest.New(t)
 	payee := chain.Account().Address
@@ -109,6 +158,18 @@ func TestOnlyAFailedExecutionRejectsAPayment(t *testing.T) {
 			assert.Equal(t, rejected, escrow.ErrRejected.Is(err), "HTTP %d, %s: %v", status, refusal, err)
 		}
 	}
+}
+
+// A rejection would cancel the trade, although a top-up mends this.
+func TestALackOfCoinRejectsNoPayment(t *testing.T) {
+	chain := evmtest.New(t)
+	rail := behindProvider(t, chain, http.StatusOK, func(asked request) string {
+		return map[string]string{"eth_estimateGas": `{"code":-32003,"message":"EVM error: OutOfFunds"}`}[asked.Method]
+	})
+	chain.Call(nil, "anvil_setBalance", rail.Handle(), "0x1")
+	_, err := rail.Prepare(t.Context(), order(chain.Account().Address, evm.Native, 2), nil)
+	assert.ErrorContains(t, err, "add coin")
+	assert.NotErrorIs(t, err, escrow.ErrRejected)
 }
 
 // No account has the zero address, but a token names it as the payer of a mint.

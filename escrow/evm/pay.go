@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,17 @@ func readAttempt(ticket escrow.Ticket) (a attempt, err error) {
 	return a, err
 }
 
+func noncesOf(tickets []escrow.Ticket) (nonces []uint64, err error) {
+	for _, ticket := range tickets {
+		a, err := readAttempt(ticket)
+		if err != nil {
+			return nil, err
+		}
+		nonces = append(nonces, a.Nonce)
+	}
+	return nonces, nil
+}
+
 type call struct {
 	From  string        `json:"from"`
 	To    string        `json:"to"`
@@ -85,7 +97,8 @@ func (r *Rail) Prepare(ctx context.Context, order escrow.Order, open []escrow.Ti
 		return escrow.Ticket{}, err
 	}
 	if a.Gas, err = r.estimate(ctx, order); err != nil {
-		return escrow.Ticket{}, err
+		// Some nodes word a lack of coin as a failed call. It is no fault of the payee's.
+		return escrow.Ticket{}, cmp.Or(r.afford(ctx, order, a), err)
 	}
 	if a.price, err = r.goingPrice(ctx); err != nil {
 		return escrow.Ticket{}, err
@@ -93,12 +106,12 @@ func (r *Rail) Prepare(ctx context.Context, order escrow.Order, open []escrow.Ti
 	if a.Nonce, err = r.number(ctx, "eth_getTransactionCount", r.handle, "pending"); err != nil {
 		return escrow.Ticket{}, err
 	}
-	for _, ticket := range open {
-		other, err := readAttempt(ticket)
-		if err != nil {
-			return escrow.Ticket{}, err
-		}
-		a.Nonce = max(a.Nonce, other.Nonce+1)
+	taken, err := noncesOf(open)
+	if err != nil {
+		return escrow.Ticket{}, err
+	}
+	for _, nonce := range taken {
+		a.Nonce = max(a.Nonce, nonce+1)
 	}
 	if err := r.afford(ctx, order, a); err != nil {
 		return escrow.Ticket{}, err

@@ -166,6 +166,17 @@ func TestAStuckPaymentIsRepricedAndPaysOnce(t *testing.T) {
 	}
 }
 
+func TestAnUnminedTransactionWithNoTicketIsPending(t *testing.T) {
+	m := newManual(t)
+	alice := m.Rail(m.Config(m.alice))
+	pending := func(open ...escrow.Ticket) bool { return must(alice.Pending(t.Context(), open)) }
+	assert.False(t, pending())
+	first, second := m.send(alice, evm.Native), m.send(alice, m.Token)
+	assert.Equal(t, []bool{true, true, true, false}, []bool{pending(), pending(first), pending(second), pending(second, first)})
+	m.Mine()
+	assert.False(t, pending())
+}
+
 func TestRepricingStopsAtTheLimit(t *testing.T) {
 	m := newManual(t)
 	cfg := m.Config(m.alice)

@@ -45,6 +45,24 @@ func (r *Rail) Resolve(ctx context.Context, ticket escrow.Ticket) (escrow.Outcom
 	return r.judge(ctx, spender, ticket.Order.SentBy(r.handle))
 }
 
+// Pending reports whether the node holds an unmined transaction of the account on a
+// nonce that no open ticket has.
+func (r *Rail) Pending(ctx context.Context, open []escrow.Ticket) (bool, error) {
+	taken, err := noncesOf(open)
+	if err != nil {
+		return false, err
+	}
+	free, err := r.number(ctx, "eth_getTransactionCount", r.handle, "pending")
+	if err != nil {
+		return false, err
+	}
+	next, err := r.number(ctx, "eth_getTransactionCount", r.handle, "latest")
+	for slices.Contains(taken, next) {
+		next++
+	}
+	return next < free, err
+}
+
 // spender finds the transaction that has the attempt's nonce, which is spent.
 func (r *Rail) spender(ctx context.Context, a attempt, final uint64) (*mined, error) {
 	for _, hash := range slices.Backward(a.Hashes) {
@@ -63,8 +81,11 @@ func (r *Rail) spender(ctx context.Context, a attempt, final uint64) (*mined, er
 			return nil, err
 		}
 		for _, tx := range b.Transactions {
-			if spell(tx.From) != r.handle || uint64(tx.Nonce) != a.Nonce {
+			if spell(tx.From) != r.handle || uint64(tx.Nonce) < a.Nonce {
 				continue
+			}
+			if uint64(tx.Nonce) > a.Nonce {
+				return nil, nil // It was spent before these blocks.
 			}
 			m, err := r.find(ctx, tx.Hash, final)
 			if err == nil && m == nil {

@@ -19,6 +19,8 @@ import (
 const (
 	scanBlocks    = 100
 	parallelCalls = 8
+	// maxFilterContracts is the most that geth takes in one query for logs.
+	maxFilterContracts = 1000
 )
 
 // Scan reads up to 100 final blocks. It sees coin that is sent straight from an
@@ -90,18 +92,17 @@ type logFilter struct {
 }
 
 func (r *Rail) tokenCandidates(ctx context.Context, after, last uint64) (hashes []common.Hash, err error) {
-	if len(r.assets.tokens) == 0 {
-		return nil, nil
-	}
 	own := new(common.HexToHash(r.handle))
 	asPayer, asPayee := []*common.Hash{&transferTopic, own}, []*common.Hash{&transferTopic, nil, own}
-	for _, topics := range [][]*common.Hash{asPayer, asPayee} {
-		logs, err := fetch[[]log](ctx, r, "eth_getLogs", logFilter{hexutil.Uint64(after + 1), hexutil.Uint64(last), r.assets.tokens, topics})
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range logs {
-			hashes = append(hashes, entry.Transaction)
+	for tokens := range slices.Chunk(r.assets.tokens, maxFilterContracts) {
+		for _, topics := range [][]*common.Hash{asPayer, asPayee} {
+			logs, err := fetch[[]log](ctx, r, "eth_getLogs", logFilter{hexutil.Uint64(after + 1), hexutil.Uint64(last), tokens, topics})
+			if err != nil {
+				return nil, err
+			}
+			for _, entry := range logs {
+				hashes = append(hashes, entry.Transaction)
+			}
 		}
 	}
 	return hashes, nil

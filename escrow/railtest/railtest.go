@@ -143,6 +143,9 @@ func testMany(t *testing.T, n Network) {
 		for _, ticket := range open {
 			require.NoError(t, alice.Send(t.Context(), ticket))
 		}
+		pending, err := alice.Pending(t.Context(), open)
+		require.NoError(t, err)
+		require.False(t, pending, "the open tickets explain all that was sent")
 		for _, ticket := range open {
 			outcome := Await(t, alice, ticket)
 			require.Equal(t, escrow.Done, outcome.Progress, outcome.Reason)

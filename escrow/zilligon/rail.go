@@ -190,6 +190,9 @@ func (r *Rail) Scan(ctx context.Context, after uint64) (transfers []escrow.Trans
 	return transfers, after, err
 }
 
+// Pending returns false: a wallet shows only what is final.
+func (r *Rail) Pending(context.Context, []escrow.Ticket) (bool, error) { return false, nil }
+
 // Lookup finds one of the wallet's own rows. It cannot know about a transfer
 // between two other handles.
 func (r *Rail) Lookup(ctx context.Context, id string, want escrow.Movement) ([]escrow.Transfer, error) {
