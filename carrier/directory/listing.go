@@ -24,6 +24,7 @@ const (
 
 	protocol       = "UACP/1.0"
 	maxListingSize = 8 << 20
+	maxAgentsSize  = maxListingSize - 512<<10
 )
 
 // Reasons for which a directory cannot be read.

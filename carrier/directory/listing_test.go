@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -160,4 +161,12 @@ func FuzzParse(f *testing.F) {
 			require.Equal(t, printable.Line(skipped.Error()), skipped.Error())
 		}
 	})
+}
+
+func TestADirectoryPublishesNoMoreThanItsReadersTake(t *testing.T) {
+	agent := testkit.Identity(t, "agent").Peer()
+	_, err := directory.NewServer(directory.ServerConfig{
+		Path: ":memory:", Identity: testkit.Identity(t, "issuer"), Agents: slices.Repeat([]keychain.Peer{agent}, 60_000),
+	})
+	assert.ErrorContains(t, err, "60000 agents take over")
 }

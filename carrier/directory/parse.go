@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -112,11 +113,18 @@ func (r *reader) list(name string, value jsontext.Value, add func(jsontext.Value
 	if absent(value) {
 		return
 	}
-	var entries []jsontext.Value
-	if err := decode(value, '[', &entries); err != nil {
-		r.skip(name, err)
+	if value.Kind() != '[' {
+		r.skip(name, errWrongKind['['])
+		return
 	}
-	for i, entry := range entries {
+	// One entry at a time: a list of millions of tiny ones would take many times its size.
+	entries := jsontext.NewDecoder(bytes.NewBuffer(value), lenient)
+	_, _ = entries.ReadToken() // Parse has checked the syntax, so only the list's end fails.
+	for i := 0; ; i++ {
+		entry, err := entries.ReadValue()
+		if err != nil {
+			return
+		}
 		if err := add(entry); err != nil {
 			r.skip(fmt.Sprintf("%s[%d]", name, i), err)
 		}

@@ -43,7 +43,7 @@ func (s *Server) ranking(ctx context.Context) (*ranking, error) {
 		changes: changes,
 		builtAt: now,
 		seeds:   seeds,
-		listing: sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.listing(seeds)) }),
+		listing: sync.OnceValues(func() ([]byte, error) { return s.listing(seeds) }),
 		all:     sync.OnceValues(func() ([]byte, error) { return json.Marshal(seedsReply{seeds}) }),
 	}
 	return s.ranked, nil
@@ -68,7 +68,8 @@ type seedsReply struct {
 	Seeds []Status `json:"seeds"`
 }
 
-func (s *Server) listing(seeds []Status) Listing {
+// listing leaves out the worst seeds if need be, since no reader would take a longer file.
+func (s *Server) listing(seeds []Status) ([]byte, error) {
 	listing := Listing{
 		Protocol: protocol,
 		Carrier:  s.config.Carrier,
@@ -80,7 +81,13 @@ func (s *Server) listing(seeds []Status) Listing {
 			listing.Seeds = append(listing.Seeds, seeds[i].Seed)
 		}
 	}
-	return listing
+	for {
+		document, err := json.Marshal(listing)
+		if err != nil || len(document) <= maxListingSize || len(listing.Seeds) == 0 {
+			return document, err
+		}
+		listing.Seeds = listing.Seeds[:len(listing.Seeds)/2]
+	}
 }
 
 // rank orders seeds best first and says which are listed.

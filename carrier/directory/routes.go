@@ -35,6 +35,8 @@ func send(w http.ResponseWriter, document func() ([]byte, error)) error {
 	if err != nil {
 		return err
 	}
+	// Each stalled reader would keep its own edition of the document in memory.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
 	httpx.Start(w, http.StatusOK)
 	_, _ = w.Write(body) // Only a client that has left makes this fail.
 	return nil

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pillar-go/pillar/internal/clientaddr"
@@ -30,7 +31,7 @@ type ServerConfig struct {
 	Identity *keychain.Identity
 	// Carrier is the URL of the operator's own carrier. Default none.
 	Carrier string
-	// Agents is the address book in directory.json. Default none.
+	// Agents is the address book in directory.json, of up to about 50,000. Default none.
 	Agents []keychain.Peer
 
 	// ProbeInterval is the time between two probes of a seed. Default 10 minutes.
@@ -63,6 +64,9 @@ func (c ServerConfig) complete() (_ ServerConfig, err error) {
 		return c, errors.New("ServerConfig.HTTPClient replaces the guard against private addresses, so it needs AllowPrivate")
 	case c.ProbeInterval < 0 || c.ProbeTimeout < 0:
 		return c, errors.New("the probe interval and timeout cannot be negative")
+	}
+	if agents, _ := json.Marshal(c.Agents); len(agents) > maxAgentsSize {
+		return c, fmt.Errorf("%d agents take over 7.5 MiB, which leaves no room for seeds in a directory.json of 8 MiB", len(c.Agents))
 	}
 	for _, agent := range c.Agents {
 		if err := agent.Validate(); err != nil {
