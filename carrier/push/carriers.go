@@ -1,34 +1,37 @@
 package push
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
-	"github.com/pillar-go/pillar/carrier"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/pillar-go/pillar/internal/httpx"
 	"github.com/pillar-go/pillar/internal/retry"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 )
 
 const reloadCarriersEvery = time.Hour
 
-// carrierSet has a client for each carrier alone, by its URL.
-type carrierSet map[string]*carrier.Client
+// carrierSet has each carrier's turns for large pages, by its URL.
+type carrierSet map[string]*semaphore.Weighted
 
 func (s *Server) carriers() carrierSet { return *s.watched.Load() }
 
-func (s *Server) connect(urls []string) (carrierSet, error) {
-	carriers := carrierSet{}
-	for _, url := range urls {
-		client, err := carrier.NewClient(carrier.ClientConfig{
-			Identity: s.config.Identity, Carriers: []string{url}, Wait: s.config.Wait, HTTPClient: s.http,
-		})
+// changedTo returns the set of urls, in which the carriers of c keep their turns.
+func (c carrierSet) changedTo(urls []string) (carrierSet, error) {
+	next := carrierSet{}
+	for _, text := range urls {
+		url, err := httpx.BaseURL(text)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("carrier: %w", err)
 		}
-		carriers[client.Carriers()[0]] = client
+		next[url] = cmp.Or(c[url], semaphore.NewWeighted(maxLargePages))
 	}
-	return carriers, nil
+	return next, nil
 }
 
 func (s *Server) followCarriers(ctx context.Context) error {
@@ -49,7 +52,7 @@ func (s *Server) reloadCarriers(ctx context.Context) error {
 	if len(urls) == 0 {
 		return errors.New("the new list is empty")
 	}
-	next, err := s.connect(urls)
+	next, err := s.carriers().changedTo(urls)
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func NewServer(config ServerConfig) (*Server, error) {
 		s.sending[platform] = semaphore.NewWeighted(maxPushesInFlight)
 	}
 	s.http, s.release = httpx.NewClient(config.HTTPClient)
-	carriers, err := s.connect(config.Carriers)
+	carriers, err := carrierSet{}.changedTo(config.Carriers)
 	if err != nil {
 		return nil, err
 	}

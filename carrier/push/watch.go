@@ -1,13 +1,16 @@
 package push
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/pillar-go/pillar/carrier"
 	"github.com/pillar-go/pillar/delegation"
@@ -35,9 +38,10 @@ func (s *Server) watchAt(url string, identities []int64) {
 
 // watcher follows one inbox at one carrier.
 type watcher struct {
-	server   *Server
-	identity int64
-	carrier  string
+	server    *Server
+	identity  int64
+	carrier   string
+	transport turnTaker
 
 	token  *delegation.Delegation
 	since  time.Time
@@ -50,8 +54,8 @@ type watcher struct {
 }
 
 func (w *watcher) run(ctx context.Context) error {
-	client := w.server.carriers()[w.carrier]
-	if client == nil {
+	turns := w.server.carriers()[w.carrier]
+	if turns == nil {
 		return nil // It has been taken off the list.
 	}
 	if err := w.load(ctx); err != nil || w.token == nil {
@@ -59,6 +63,11 @@ func (w *watcher) run(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithDeadline(ctx, w.token.NotAfter())
 	defer cancel()
+	client, err := w.connect(ctx, turns)
+	if err != nil {
+		return err
+	}
+	defer w.transport.endTurn()
 
 	if !w.caughtUp {
 		// Both end only with ctx, and each failure has been reported.
@@ -68,6 +77,15 @@ func (w *watcher) run(ctx context.Context) error {
 		_ = client.Poll(ctx, w.pollConfig(ctx))
 	}
 	return nil
+}
+
+func (w *watcher) connect(ctx context.Context, turns *semaphore.Weighted) (*carrier.Client, error) {
+	config, shared := &w.server.config, *w.server.http
+	w.transport = turnTaker{next: cmp.Or(shared.Transport, http.DefaultTransport), turns: turns, watching: ctx}
+	shared.Transport = &w.transport
+	return carrier.NewClient(carrier.ClientConfig{
+		Identity: config.Identity, Carriers: []string{w.carrier}, Wait: config.Wait, HTTPClient: &shared,
+	})
 }
 
 func (w *watcher) load(ctx context.Context) (err error) {
@@ -100,7 +118,10 @@ func (w *watcher) pollConfig(ctx context.Context) carrier.PollConfig {
 		Delegation: w.token,
 		Cursors:    map[string]carrier.Cursor{w.carrier: w.cursor},
 		Handle:     func(ctx context.Context, page *carrier.Page) error { return w.keep(ctx, page, w.caughtUp) },
-		Report:     func(_ string, err error) { w.report(ctx, err) },
+		Report: func(_ string, err error) {
+			w.transport.endTurn()
+			w.report(ctx, err)
+		},
 	}
 }
 
