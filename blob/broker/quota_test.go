@@ -60,6 +60,18 @@ func TestDailyQuotasHoldUnderConcurrencyAndAcrossARestart(t *testing.T) {
 	}
 }
 
+func TestARunningBrokerGivesAQuotaBackAsItAges(t *testing.T) {
+	withRig(t, limited(broker.Limits{DailyObjects: 2}), func(r *rig) {
+		r.reserve()
+		r.restartAfter(day - time.Second)
+		reserve := func(int) reply { return r.alice.reserve(r.terms(content, time.Minute)) }
+		oneMore := map[string]int{"": 1, "daily_quota_exceeded": 15}
+		assert.Equal(r, oneMore, atOnce(reserve))
+		pass(time.Second)
+		assert.Equal(r, oneMore, atOnce(reserve))
+	})
+}
+
 func TestTheStoreHoldsUnderConcurrencyAndAcrossARestart(t *testing.T) {
 	for limits, code := range map[broker.Limits]string{
 		{StoreBytes: 100}: "self_certified_pool_full", {StoreBytes: 50, SelfCertifiedPercent: 100}: "store_full",

@@ -81,12 +81,14 @@ func (o *object) checkAvailable() error {
 type store struct {
 	db     *sqlitedb.DB
 	dir    string
-	limits Limits
 	logger *slog.Logger
 	// secret signs tickets and hides networks.
 	secret  []byte
 	room    room
 	expired atomic.Int64
+
+	accountQuota quota[string]
+	networkQuota quota[int64]
 }
 
 func openStore(frame *service.Service, config ServerConfig) (*store, error) {
@@ -97,7 +99,12 @@ func openStore(frame *service.Service, config ServerConfig) (*store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	s := &store{db: frame.DB, dir: dir, limits: config.Limits, logger: frame.Logger, room: room{limits: config.Limits}}
+	limits := config.Limits
+	s := &store{
+		db: frame.DB, dir: dir, logger: frame.Logger, room: room{limits: limits},
+		accountQuota: newQuota[string](`account = ?`, limits.DailyObjects, limits.DailyBytes, protocol.ErrDailyQuota),
+		networkQuota: newQuota[int64](`self_certified AND network = ?`, limits.NetworkObjects, limits.NetworkBytes, protocol.ErrNetworkQuota),
+	}
 	return s, s.db.Read(context.Background(), func(tx *sqlitedb.Tx) error {
 		err := tx.Query(`SELECT key, count(id), total(bytes), total(bytes * self_certified)
 			FROM secret LEFT JOIN objects ON on_disk = 1`, func(row sqlitedb.Row) error {
@@ -142,13 +149,11 @@ func (s *store) get(ctx context.Context, id string) (o *object, err error) {
 func (s *store) insert(ctx context.Context, o *object, network int64) error {
 	account := o.Sender.LocalID()
 	return s.db.Write(ctx, func(tx *sqlitedb.Tx) error {
-		own := quota{`account = ?`, s.limits.DailyObjects, s.limits.DailyBytes, protocol.ErrDailyQuota}
-		if err := own.check(tx, account, o.Bytes); err != nil {
+		if err := s.accountQuota.take(tx, account, o); err != nil {
 			return err
 		}
 		if o.selfCertified {
-			shared := quota{`self_certified AND network = ?`, s.limits.NetworkObjects, s.limits.NetworkBytes, protocol.ErrNetworkQuota}
-			if err := shared.check(tx, network, o.Bytes); err != nil {
+			if err := s.networkQuota.take(tx, network, o); err != nil {
 				return err
 			}
 		}
