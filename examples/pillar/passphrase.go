@@ -57,7 +57,9 @@ func readNewPassphrase(cmd *cobra.Command) (passphrase string, err error) {
 	if fd := int(os.Stdin.Fd()); term.IsTerminal(fd) {
 		passphrase, err = askTwice(cmd, fd)
 	} else {
-		passphrase, err = agentcmd.ReadText(cmd)
+		var line []byte
+		line, err = agentcmd.ReadText(cmd)
+		passphrase = string(line)
 	}
 	switch {
 	case err != nil:

@@ -1,13 +1,16 @@
 package agentcmd
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"github.com/pillar-go/pillar/mailbox"
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/refusal"
 )
 
@@ -26,21 +29,39 @@ func BodyFlag(cmd *cobra.Command) *Body {
 
 // Payload returns what to send for an argument. "-" stands for stdin, without its
 // last line break.
-func (b *Body) Payload(text string) (payload any, err error) {
-	if text == "-" {
+func (b *Body) Payload(argument string) (payload json.RawMessage, err error) {
+	text := []byte(argument)
+	if argument == "-" {
 		if text, err = ReadText(b.cmd); err != nil {
 			return nil, err
 		}
 	}
-	if !utf8.ValidString(text) {
+	switch {
+	case !utf8.Valid(text):
 		return nil, errors.New("the text is not UTF-8; convert it, or send it as a file with pillar-blob")
+	case !b.isJSON:
+		return textPayload(text)
+	case !json.Valid(text):
+		return nil, refusal.ErrBadPayload.WithCause(json.Unmarshal(text, &payload))
 	}
-	if !b.isJSON {
-		return mailbox.Text(text), nil
+	return bytes.TrimSpace(text), nil
+}
+
+// textPayload is {"text": text}, measured first, and then written once:
+// escapes can make it six times the size of the text.
+func textPayload(text []byte) (json.RawMessage, error) {
+	size := len(`{"text":""}`) + len(text)
+	for _, c := range text {
+		switch {
+		case c == '"' || c == '\\' || c == '\b' || c == '\f' || c == '\n' || c == '\r' || c == '\t':
+			size += len(`\n`) - 1
+		case c < ' ':
+			size += len(`\u0000`) - 1
+		}
 	}
-	var value json.RawMessage
-	if err := json.Unmarshal([]byte(text), &value); err != nil {
-		return nil, refusal.ErrBadPayload.WithCause(err)
+	if size > blob.MaxSize {
+		return nil, refusal.ErrBlobTooLarge.WithCause(fmt.Errorf("as JSON the text has %d bytes; send it as a file with pillar-blob", size))
 	}
-	return value, nil
+	payload, err := jsontext.AppendQuote(append(make([]byte, 0, size), `{"text":`...), text)
+	return append(payload, '}'), err
 }

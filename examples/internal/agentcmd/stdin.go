@@ -1,10 +1,10 @@
 package agentcmd
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,15 +27,15 @@ func Stdin(cmd *cobra.Command) io.ReadCloser {
 }
 
 // ReadText returns all of [Stdin], up to the size of a blob, without its last line break.
-func ReadText(cmd *cobra.Command) (string, error) {
+func ReadText(cmd *cobra.Command) ([]byte, error) {
 	stdin := Stdin(cmd)
 	defer stdin.Close()
 	data, err := io.ReadAll(io.LimitReader(stdin, blob.MaxSize+1))
 	if err != nil {
-		return "", fmt.Errorf("read stdin: %w", err)
+		return nil, fmt.Errorf("read stdin: %w", err)
 	}
 	if len(data) > blob.MaxSize {
-		return "", refusal.ErrBlobTooLarge
+		return nil, refusal.ErrBlobTooLarge
 	}
-	return strings.TrimSuffix(strings.TrimSuffix(string(userfile.Text(data)), "\n"), "\r"), nil
+	return bytes.TrimSuffix(bytes.TrimSuffix(userfile.Text(data), []byte("\n")), []byte("\r")), nil
 }
