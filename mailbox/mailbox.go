@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,11 +56,8 @@ func Open(path string) (*Mailbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path, err = truePath(path); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
 	ctx, cancel := context.WithCancel(context.Background())
-	b := &Mailbox{path: path, db: db, turn: make(chan struct{}, 1), stopWatching: cancel}
+	b := &Mailbox{path: db.Path(), db: db, turn: make(chan struct{}, 1), stopWatching: cancel}
 	if path != InMemory {
 		b.watching.Go(func() {
 			for retry.Sleep(ctx, watchInterval) == nil {
@@ -70,18 +66,6 @@ func Open(path string) (*Mailbox, error) {
 		})
 	}
 	return b, nil
-}
-
-// truePath leads to the same lock through a link, and from another working directory.
-func truePath(path string) (string, error) {
-	if path == InMemory {
-		return path, nil
-	}
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(path)
 }
 
 // Close closes the file. It may be called again.
@@ -143,17 +127,17 @@ func (b *Mailbox) wake(topics ...topic) {
 }
 
 // view returns what read finds in one snapshot of b.
-func view[T any](ctx context.Context, b *Mailbox, read func(*sqlitedb.Tx) (T, error)) (found T, err error) {
-	err = b.db.Read(ctx, func(tx *sqlitedb.Tx) error {
-		found, err = read(tx)
-		return err
-	})
-	return found, err
+func view[T any](ctx context.Context, b *Mailbox, read func(*sqlitedb.Tx) (T, error)) (T, error) {
+	return resultOf(ctx, b.db.Read, read)
 }
 
 // glance is view for the few rows that each message's way through the agent reads.
-func glance[T any](ctx context.Context, b *Mailbox, read func(*sqlitedb.Tx) (T, error)) (found T, err error) {
-	err = b.db.Glance(ctx, func(tx *sqlitedb.Tx) error {
+func glance[T any](ctx context.Context, b *Mailbox, read func(*sqlitedb.Tx) (T, error)) (T, error) {
+	return resultOf(ctx, b.db.Glance, read)
+}
+
+func resultOf[T any](ctx context.Context, transact func(context.Context, func(*sqlitedb.Tx) error) error, read func(*sqlitedb.Tx) (T, error)) (found T, err error) {
+	err = transact(ctx, func(tx *sqlitedb.Tx) error {
 		found, err = read(tx)
 		return err
 	})

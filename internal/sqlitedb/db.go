@@ -66,6 +66,9 @@ func Open(path string, schema Schema) (*DB, error) {
 	return db, nil
 }
 
+// Path returns the absolute path of the file, without links, or [Memory].
+func (db *DB) Path() string { return db.path }
+
 // Read calls read on one snapshot of the database. ctx bounds only the wait for
 // a connection. read must not call back into db, nor wait for the network.
 func (db *DB) Read(ctx context.Context, read func(*Tx) error) error {

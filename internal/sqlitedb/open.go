@@ -44,9 +44,6 @@ var ErrInUse = errors.New("another server is using it; stop that one, or choose 
 
 // claim takes the lock of an exclusive file.
 func claim(path string, schema Schema) (release func() error, err error) {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target // A link has to lead to the same lock. A new file has no link.
-	}
 	lock := flock.New(path + ".lock")
 	if schema.Exclusive && path != Memory {
 		if locked, err := lock.TryLock(); !locked {
@@ -60,8 +57,9 @@ func (s Schema) applicationID() int64 {
 	return int64(crc32.ChecksumIEEE([]byte("pillar "+s.Name)) >> 1)
 }
 
-// locate makes path absolute, because readers connect later, when the working
-// directory may be another.
+// locate creates the file if need be, and returns its path without links. Readers
+// connect later, when the working directory may be another, and every name of the
+// file has to lead to the same lock.
 func locate(path string) (string, error) {
 	switch path {
 	case "":
@@ -69,15 +67,17 @@ func locate(path string) (string, error) {
 	case Memory:
 		return path, nil
 	}
-	return filepath.Abs(path)
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	if err := createPrivate(path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
 }
 
 func openWriter(path string, schema Schema) (*Tx, error) {
-	if path != Memory {
-		if err := createPrivate(path); err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, err
-		}
-	}
 	tx, err := connect(path)
 	if err != nil {
 		return nil, err
