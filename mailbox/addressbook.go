@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -220,11 +221,11 @@ func (b *AddressBook) change(edit func([]Contact) ([]Contact, error)) error {
 // Lookup finds a peer by its UUAID or its name in the address book. It also knows
 // the key of everyone whom the agent has written to, admitted mail from or met in
 // a group, which confers no trust. Otherwise the error is [ErrUnknownPeer].
+//
+// While the book's file has a mistake, Lookup goes by the last version that had
+// none, and names the mistake for a peer that it does not find.
 func (a *Agent) Lookup(ctx context.Context, nameOrUUAID string) (keychain.Peer, error) {
-	book, err := a.book.current()
-	if err != nil {
-		return keychain.Peer{}, err
-	}
+	book, bookErr := a.book.current()
 	id, err := keychain.ParseUUAID(nameOrUUAID)
 	if i, ok := book.byName[strings.ToLower(strings.TrimSpace(nameOrUUAID))]; ok && err != nil {
 		return book.list[i].Peer, nil
@@ -242,7 +243,7 @@ func (a *Agent) Lookup(ctx context.Context, nameOrUUAID string) (keychain.Peer, 
 		return keychain.Peer{}, err
 	}
 	if len(met) == 0 {
-		return keychain.Peer{}, ErrUnknownPeer.WithCause(fmt.Errorf("%.300q", nameOrUUAID))
+		return keychain.Peer{}, cmp.Or(bookErr, error(ErrUnknownPeer.WithCause(fmt.Errorf("%.300q", nameOrUUAID))))
 	}
 	return met[0], nil
 }

@@ -244,6 +244,26 @@ func TestLookup(t *testing.T) {
 	})
 }
 
+func TestLookupOutlivesAMistakeInTheBook(t *testing.T) {
+	dir, alice := t.TempDir(), testkit.Identity(t, "alice").Peer()
+	require.NoError(t, mailbox.Home(dir).AddContact(mailbox.Contact{Peer: alice, Name: "alice"}))
+	bob := openHome(t, dir, carriertest.New(t), func(c *mailbox.HomeConfig) { c.Identity = testkit.Identity(t, "bob") })
+	writeFile(t, dir, "fleet.json", `{"agents": [,`)
+	found, err := bob.Lookup(t.Context(), "alice")
+	require.NoError(t, err)
+	require.Equal(t, alice, found)
+	_, err = bob.Lookup(t.Context(), "carol")
+	require.ErrorIs(t, err, mailbox.ErrBadFile)
+}
+
+func TestTheBookNeverGrowsPastWhatCanBeRead(t *testing.T) {
+	home := mailbox.Home(t.TempDir())
+	err := home.AddContact(mailbox.Contact{Peer: testkit.Identity(t, "bob").Peer(), Name: strings.Repeat("b", 32<<20)})
+	require.ErrorContains(t, err, "32 MiB")
+	_, err = home.AddressBook()
+	require.NoError(t, err)
+}
+
 func TestConcurrentEditsOfTheBookAreAllKept(t *testing.T) {
 	home := mailbox.Home(t.TempDir())
 	var edits sync.WaitGroup

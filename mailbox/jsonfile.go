@@ -68,5 +68,8 @@ func rewriteJSONFile(path string, build func() (any, error)) error {
 	if err != nil {
 		return err
 	}
+	if len(data) >= maxHomeFileSize {
+		return fmt.Errorf("%s would grow past %d MiB, and could not be read again; remove some entries", path, maxHomeFileSize>>20)
+	}
 	return userfile.Replace(path, append(data, '\n'))
 }
