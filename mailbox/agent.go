@@ -99,6 +99,8 @@ type Agent struct {
 	direct     *directCourier
 	blobs      *blob.Client
 	brokers    []string
+	// uploads and downloads have a place for each transfer that may run.
+	uploads, downloads chan struct{}
 	// owned is what OpenHome opened for this agent.
 	owned []func() error
 
@@ -243,7 +245,7 @@ func (a *Agent) goOnline() error {
 			a.delivering.Go(func() { c.run(a.closed) })
 		}
 		a.delivering.Go(func() { a.direct.run(a.closed) })
-		a.delivering.Go(func() { a.carryBlobs(a.closed, a.closing, true) })
+		a.delivering.Go(func() { a.carryBlobs(a.closed, a.closing, true, a.uploads) })
 	}
 	return nil
 }

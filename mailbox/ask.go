@@ -136,7 +136,8 @@ type Progress struct {
 
 // Progress looks outbound mail up by its id, in the mailbox alone.
 func (a *Agent) Progress(ctx context.Context, id string) (Progress, error) {
-	return glance(ctx, a.box, func(tx *sqlitedb.Tx) (p Progress, err error) {
+	var got answers
+	p, err := glance(ctx, a.box, func(tx *sqlitedb.Tx) (p Progress, err error) {
 		if p.Seq, err = tx.Int(`SELECT seq FROM entries WHERE id = ? AND origin = ?`, id, int64(originSent)); p.Seq == 0 {
 			return p, cmp.Or(err, error(ErrNoSuchMail.WithCause(fmt.Errorf("nothing was sent with the id %.80q", id))))
 		}
@@ -144,22 +145,20 @@ func (a *Agent) Progress(ctx context.Context, id string) (Progress, error) {
 		if err != nil {
 			return p, err
 		}
-		got, err := readAnswers(tx, p.Seq)
-		if err != nil {
-			return p, err
-		}
-		if got.ack != 0 {
-			if p.Ack, err = a.loadMessage(tx, got.ack); errors.Is(err, ErrPruned) {
-				err = nil // That must not keep anyone from a reply that came later.
-			}
-		}
-		// A request that failed can be replayed, and then answered after all.
-		if reply := cmp.Or(got.reply, got.failure); reply != 0 && err == nil {
-			p.Reply, err = a.loadMessage(tx, reply)
-		}
+		got, err = readAnswers(tx, p.Seq)
 		p.Sent, p.Refusal = got != answers{} || !status.queued && status.refusal == nil, status.refusal
 		return p, err
 	})
+	if got.ack != 0 && err == nil {
+		if p.Ack, err = a.Message(ctx, got.ack); errors.Is(err, ErrPruned) {
+			err = nil // That must not keep anyone from a reply that came later.
+		}
+	}
+	// A request that failed can be replayed, and then answered after all.
+	if reply := cmp.Or(got.reply, got.failure); reply != 0 && err == nil {
+		p.Reply, err = a.Message(ctx, reply)
+	}
+	return p, err
 }
 
 // answers holds the entries of what came back for outbound mail.

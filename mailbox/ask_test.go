@@ -214,6 +214,38 @@ func TestMutualAsksDoNotDeadlock(t *testing.T) {
 	})
 }
 
+func TestMutualAsksDoNotDeadlockAfterCrashes(t *testing.T) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+		alice, bob := net.Agent(), net.Agent()
+		alice.Handle("request", func(ctx context.Context, m *mailbox.Message) error {
+			reply, err := alice.Ask(ctx, m.From, mailbox.Text("inner"), mailbox.WithKind("request:inner"))
+			if err != nil {
+				return err
+			}
+			return m.Reply(ctx, reply.Payload)
+		})
+		outer, err := alice.Request(t.Context(), bob.Peer(), mailbox.Text("outer"))
+		require.NoError(t, err)
+		_, err = bob.Request(t.Context(), alice.Peer(), nil, mailbox.WithKey("back"))
+		require.NoError(t, err)
+		pass(time.Second)
+		require.NoError(t, bob.Mailbox().Exec("UPDATE queue SET deaths = 2"))
+
+		bob.Handle("request", func(ctx context.Context, m *mailbox.Message) error {
+			reply, err := bob.Ask(ctx, m.From, nil, mailbox.WithKey("back"))
+			if err != nil {
+				return err
+			}
+			return m.Reply(ctx, reply.Payload)
+		})
+		pass(time.Second) // The outer request has its turn first.
+		bob.Handle("request:inner", echo)
+		reply, err := alice.Await(within(t, time.Hour), outer)
+		require.NoError(t, err)
+		require.Equal(t, "inner", reply.Text())
+	})
+}
+
 func TestReplyOutsideAHandlerAndOnlyOnce(t *testing.T) {
 	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
 		alice, bob := net.Agent(), net.Agent()

@@ -43,7 +43,7 @@ func (o BlobOptions) progressOf(id string) blob.Progress {
 // topicBlobs is woken when a download is added, or has had an attempt.
 const topicBlobs topic = "blobs"
 
-// Outbound blob mail is an entry with its payload and no envelope; the envelope of
+// Outbound blob mail is an entry with its parts and no envelope; the envelope of
 // its latest reference is in resealed. Inbound, each reference is an entry of
 // originRef, and the mail itself is appended once it has been fetched.
 const blobSchema = `
@@ -86,7 +86,7 @@ CREATE TABLE fetched (seq INTEGER PRIMARY KEY, account TEXT NOT NULL, at INTEGER
 CREATE INDEX fetched_at ON fetched (at);
 CREATE INDEX fetched_account ON fetched (account, at);
 
--- A file is written part by part, and gets its seq with its entry.
+-- What travels as a blob is written part by part, and gets its seq with its entry.
 CREATE TABLE files (id INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER NOT NULL, seq INTEGER UNIQUE REFERENCES bodies ON DELETE CASCADE);
 CREATE TABLE file_parts (file INTEGER REFERENCES files ON DELETE CASCADE, part INTEGER, sealed BLOB NOT NULL, PRIMARY KEY (file, part));
 `
@@ -101,15 +101,16 @@ func (a *Agent) useBlobs(client *blob.Client) (err error) {
 		a.owned = append(a.owned, client.Close)
 	}
 	a.blobs, a.brokers = client, client.Brokers()
+	a.uploads, a.downloads = make(chan struct{}, maxTransfers), make(chan struct{}, maxTransfers)
 	a.options.Blobs, err = a.options.Blobs.withDefaults()
 	return err
 }
 
-// carryBlobs runs the transfers of one direction under ctx, and starts none after
-// accepting has ended.
-func (a *Agent) carryBlobs(ctx, accepting context.Context, outbound bool) {
+// carryBlobs runs the transfers of one direction under ctx, as many at once as there
+// are places, and starts none after accepting has ended.
+func (a *Agent) carryBlobs(ctx, accepting context.Context, outbound bool, places chan struct{}) {
 	if len(a.brokers) > 0 {
-		porter{a, outbound}.run(ctx, accepting)
+		porter{a, outbound}.run(ctx, accepting, places)
 	}
 }
 

@@ -166,38 +166,35 @@ func (a *Agent) storeFetched(ctx context.Context, ref *record, in *arrival, data
 		if store, err = a.newIntake(tx); err != nil {
 			return false, err
 		}
+		if dismissed, err := isDismissed(tx, ref.seq); dismissed || err != nil {
+			return false, cmp.Or(err, wrongState(Entry{Seq: ref.seq, State: Dismissed}))
+		}
 		if added, err = store.addFetched(ref, in); err == nil && ack != nil {
 			_, err = a.enqueue(tx, ack)
 		}
 		return added, err
 	}
 
-	if in.kind == KindFile {
-		in.content = emptyObject()
-		err = a.storeFile(ctx, &in.record, bytes.NewReader(data), commit)
-	} else if err = a.takePayload(in, data); err == nil {
-		err = a.box.write(ctx, func(tx *sqlitedb.Tx) error {
-			_, err := commit(tx)
-			return err
-		})
+	if in.content, err = a.contentOf(in, data); err != nil {
+		return 0, err
 	}
-	if err != nil {
+	if err := a.storeFile(ctx, &in.record, bytes.NewReader(data), commit); err != nil {
 		return 0, err
 	}
 	a.box.wake(append(store.topics, topicOutbox, topicBlobs)...)
 	return store.counts.New, nil
 }
 
-// takePayload is unseal for a payload that came as a blob.
-func (a *Agent) takePayload(in *arrival, plaintext []byte) (err error) {
-	if in.content, err = parsePayload(plaintext); err != nil {
-		return err
+// contentOf makes unseal's checks on what came as a blob.
+func (a *Agent) contentOf(in *arrival, data []byte) (*payload, error) {
+	if in.kind == KindFile {
+		return emptyObject(), nil
 	}
-	if slices.ContainsFunc(in.content.members, func(m member) bool { return a.namesAnother(in, m) }) {
-		return errFromMismatch
+	content, err := parsePayload(data)
+	if err == nil && a.namesAnother(in, content) {
+		return nil, errFromMismatch
 	}
-	a.vault.keep(&in.record, plaintext)
-	return nil
+	return content, err
 }
 
 func (t *intake) addFetched(ref *record, in *arrival) (added bool, err error) {

@@ -49,13 +49,12 @@ func (p porter) topic() topic {
 	return topicBlobs
 }
 
-func (p porter) run(ctx, accepting context.Context) {
+func (p porter) run(ctx, accepting context.Context, places chan struct{}) {
 	changed, stop := p.box.signals.Watch(p.topic())
 	defer stop()
 	var working sync.WaitGroup
 	defer working.Wait()
 
-	places := make(chan struct{}, maxTransfers)
 	for accepting.Err() == nil {
 		select {
 		case places <- struct{}{}:
@@ -165,22 +164,26 @@ func (p porter) recordFailure(ctx context.Context, t transfer, failure error) {
 	if refused, ok := errors.AsType[*refusal.Error](failure); ok {
 		delay = max(delay, refused.RetryAfter)
 	}
-	if ctx.Err() == nil {
+	// One interruption, as by a restart, costs neither time nor the place in the line.
+	// Further ones do, or short-lived processes would spend the broker's quota.
+	var reason string
+	excused := ctx.Err() != nil && t.attempts == 0
+	if excused {
+		delay = 0
+	} else if ctx.Err() == nil {
+		reason = printable.Cut(failure.Error(), maxReasonSize)
 		p.log.Warn("a blob was not transferred", "entry", t.seq, "outbound", p.outbound, "error", failure)
-	} else if t.attempts == 0 {
-		delay = 0 // A restart should not have to wait, but a short-lived process must not spend the quota.
 	}
 
 	var id string
 	err := p.box.write(context.WithoutCancel(ctx), func(tx *sqlitedb.Tx) error {
 		entry, err := readEntry(tx, t.seq)
-		if id = entry.ID; err != nil {
-			return err
+		if id = entry.ID; err == nil && !excused {
+			err = endLine(tx, t.seq)
 		}
-		err = endLine(tx, t.seq)
 		if err == nil {
 			err = tx.Exec(`UPDATE transfers SET due = ?, attempts = attempts + 1, reason = ? WHERE seq = ? AND due NOT NULL`,
-				time.Now().Add(delay).UnixMilli(), printable.Cut(failure.Error(), maxReasonSize), t.seq)
+				time.Now().Add(delay).UnixMilli(), reason, t.seq)
 		}
 		switch {
 		case err != nil || tx.Changes() == 0 || ctx.Err() != nil:

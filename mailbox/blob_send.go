@@ -1,7 +1,6 @@
 package mailbox
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +68,7 @@ func (a *Agent) sealAsBlob(d draft, plaintext []byte, tooLarge error) (*outgoing
 	if err != nil {
 		return nil, err
 	}
-	a.vault.keep(&mail.record, plaintext)
+	mail.bulk = plaintext
 	return mail, nil
 }
 
@@ -153,16 +152,14 @@ func (a *Agent) upload(ctx context.Context, t transfer) error {
 		// A carrier that holds the first envelope would take no other under its id.
 		draft.EnvelopeID, draft.Mail.Resends = envelope.NewID(), r.id
 	}
-	data, size, err := a.openFile(ctx, r)
-	if errors.Is(err, errNoFile) {
-		var plaintext []byte
-		plaintext, err = a.vault.read(r)
-		data, size, draft.Mail.Wraps, r.payload = bytes.NewReader(plaintext), int64(len(plaintext)), r.kind, nil
+	if r.kind != KindFile {
+		draft.Mail.Wraps = r.kind
 	}
+	data, err := a.openParts(ctx, r)
 	if err != nil {
 		return err
 	}
-	ref, err := a.blobs.Upload(ctx, draft, data, blob.UploadOptions{Size: size, Progress: a.options.Blobs.progressOf(r.id)})
+	ref, err := a.blobs.Upload(ctx, draft, data, blob.UploadOptions{Size: data.left, Progress: a.options.Blobs.progressOf(r.id)})
 	if err != nil {
 		return err
 	}

@@ -37,6 +37,8 @@ type record struct {
 	envelope []byte
 	// payload is sealed by the owner's vault, and empty if it could not be read.
 	payload []byte
+	// partsHash covers the parts of mail that travels as a blob. It is not loaded.
+	partsHash []byte
 	// answers is the id of the mail that this acks or replies to.
 	answers string
 	// inGroup is set if the sender was on the roster of the group that it names.
@@ -90,7 +92,8 @@ func (r *record) label() []byte {
 
 func (r *record) bodyHash() []byte {
 	hash := sha256.New()
-	hash.Write(binary.BigEndian.AppendUint64(nil, uint64(len(r.envelope))))
+	hash.Write(binary.BigEndian.AppendUint64([]byte{byte(len(r.partsHash))}, uint64(len(r.envelope))))
+	hash.Write(r.partsHash)
 	hash.Write(r.envelope)
 	hash.Write(r.payload)
 	return hash.Sum(nil)

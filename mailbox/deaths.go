@@ -3,6 +3,8 @@ package mailbox
 import (
 	"context"
 	"fmt"
+	"sync"
+	"time"
 
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 )
@@ -17,17 +19,21 @@ const (
 	// ran beside the culprit is charged no more.
 	deathsToSuspect = 2
 	maxDeaths       = 5
+	// suspectPatience is how long such mail keeps its turn while it waits in Ask. The
+	// answer may depend on the next in line.
+	suspectPatience = time.Minute
 )
 
 var errDeadly = Permanent(fmt.Errorf("the process died %d times while it handled this", maxDeaths))
 
 // chargeDeath returns nil if the Run ends before the handler may start. Otherwise the
 // caller owes the refund, once the handler has returned.
-func (a *Agent) chargeDeath(ctx context.Context, t task) (refund func()) {
+func (a *Agent) chargeDeath(ctx context.Context, t task, p *place) (refund func()) {
 	suspect := t.deaths >= deathsToSuspect
 	if suspect {
 		select {
 		case a.suspectTurn <- struct{}{}:
+			p.endTurn = sync.OnceFunc(func() { <-a.suspectTurn })
 		case <-a.draining.Done():
 			return nil
 		case <-ctx.Done():
@@ -43,7 +49,7 @@ func (a *Agent) chargeDeath(ctx context.Context, t task) (refund func()) {
 	setDeaths(t.deaths + 1)
 	return func() {
 		if setDeaths(t.deaths); suspect {
-			<-a.suspectTurn
+			p.endTurn()
 		}
 	}
 }

@@ -80,7 +80,8 @@ func (a *Agent) listen() (stop func(), err error) {
 		if a.client != nil {
 			a.polling.Go(func() { a.poll(ctx) })
 		}
-		a.polling.Go(func() { a.carryBlobs(ctx, ctx, false) })
+		// A download outlasts the wait that began it, or short waits would never finish one.
+		a.polling.Go(func() { a.carryBlobs(a.closing, ctx, false, a.downloads) })
 	}
 	return func() {
 		a.mu.Lock()

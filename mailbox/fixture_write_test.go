@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/internal/testkit"
 	"github.com/pillar-go/pillar/mailbox"
 	"github.com/pillar-go/pillar/mailbox/mailboxtest"
@@ -43,6 +44,7 @@ func TestWriteFixture(t *testing.T) {
 		require.NoError(t, book.Add(mailbox.Contact{Peer: alice.Peer(), Name: "alice"}))
 		bob := net.Agent(mailboxtest.WithIdentity(id), func(c *mailbox.AgentConfig) { c.AddressBook = book })
 		writeFinishedMail(t, alice, bob, mallory)
+		(&blobWorld{T: t, net: net, broker: broker, alice: alice, bob: bob}).forge(blob.Mail{Wraps: "note"}, `{"text":"in parts"}`)
 		writeUnfinishedMail(t, net, broker, alice, bob)
 		require.NoError(t, bob.Mailbox().Backup(t.Context(), filepath.Join(*writeFixture, "ledger.sqlite")))
 		require.NoError(t, os.WriteFile(filepath.Join(*writeFixture, "head.txt"), fmt.Appendln(nil, stats(t, bob).Head), 0o600))

@@ -28,6 +28,7 @@ func FuzzPayload(f *testing.F) {
 		`{"text":"hi","_from":"x"}`, ` { "a" : [1, {"_from":2}] , "a":1e400 } `, `{"\u005ffrom":1}`, `[1]`, `null`, `{"a":`, "{\"\xff\":\"\\ud800\"}",
 		`{"inReplyTo":"env-1","_value":[1]}`, `{"_error":{"code":"c","message":"\u001b[2J"}}`, `{"_error":7}`, `{"_deadline":"2030-01-01T00:00:00.000Z"}`,
 		fmt.Sprintf(`{"_group":{"v":1,"id":"grp-0123456789abcdef","name":"ops","members":[%q],"msgId":"gm-1","op":"create"}}`, id.UUAID()),
+		`{"_deadline":1,` + strings.Repeat(`"a" : 0, `, maxIndexed) + `"\u0062":1}`, `{` + strings.Repeat(`"a":0,`, maxIndexed) + `"b":1}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -39,7 +40,7 @@ func FuzzPayload(f *testing.F) {
 			return
 		}
 		for _, kind := range []string{KindMessage, KindRequest, KindReply} {
-			p, _ := parsePayload(raw)
+			p, _ := parsePayload(bytes.Clone(raw))
 			m := agent.newMessage(&record{kind: kind, answers: "env-1", inGroup: true}, p)
 			require.True(t, json.Valid(m.Payload), "%q", m.Payload)
 			if m.Failure != nil {

@@ -13,11 +13,15 @@ import (
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 	"github.com/pillar-go/pillar/internal/wiretime"
 	"github.com/pillar-go/pillar/keychain"
+	"github.com/pillar-go/pillar/refusal"
 )
 
 // maxMembersWithKeys is the size up to which every message to a group repeats its
 // members' keys. In a larger one only "create" and "add" carry them.
 const maxMembersWithKeys = 32
+
+// maxGroupBytes bounds a payload times its copies, which are in memory together.
+const maxGroupBytes = 64 << 20
 
 // CreateGroup starts a group of this agent and the given peers, and tells them.
 // It fails as [Agent.SendGroup] does; the group exists if it has an id.
@@ -35,7 +39,7 @@ func (a *Agent) CreateGroup(ctx context.Context, name string, members ...keychai
 
 // SendGroup sends each other member its own copy of payload, which has to be an
 // object, and returns the id that the copies share. Of the options it heeds
-// [WithKey] and [WithoutFrom].
+// [WithKey] and [WithoutFrom]. The copies' payloads may have 64 MiB together.
 //
 // All copies enter the outbox together. The error is that of a copy which was
 // refused or whose recipient's key is unknown, or else [ErrQueued]; if there is an
@@ -185,15 +189,24 @@ func (a *Agent) sealCopies(header *groupHeader, recipients []keychain.Peer, valu
 	if err != nil {
 		return nil, err
 	}
+	content, err := userPayload(value)
+	if err != nil {
+		return nil, err
+	}
+	if err := content.requireObject("mail to a group"); err != nil {
+		return nil, err
+	}
+	if size := len(content.raw); size > maxGroupBytes/max(len(recipients), 1) {
+		return nil, refusal.ErrBlobTooLarge.WithCause(fmt.Errorf("%d copies of %d bytes are over the %d MiB that one message to a group may have; send each member its own",
+			len(recipients), size, maxGroupBytes>>20))
+	}
+	content = content.with(memberGroup, headerJSON)
 	for _, to := range recipients {
-		d, err := a.compose(to, value, o)
+		d, err := a.compose(to, nil, o)
 		if err != nil {
 			return nil, err
 		}
-		if err := d.payload.requireObject("mail to a group"); err != nil {
-			return nil, err
-		}
-		d.payload = d.payload.with(memberGroup, headerJSON)
+		d.payload = content
 		sealed, err := a.seal(d)
 		if err != nil {
 			return nil, err

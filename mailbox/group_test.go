@@ -104,3 +104,17 @@ func TestGatedGroupMailChangesNothingUntilReleased(t *testing.T) {
 		require.Equal(t, mailbox.GroupCreate, record(bob, "message").all()[0].Group.Op)
 	})
 }
+
+func TestCopiesForAGroupAreBounded(t *testing.T) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+		alice, members := net.Agent(), make([]keychain.Peer, 65)
+		for i := range members {
+			members[i] = testkit.Identity(t, fmt.Sprint("member ", i)).Peer()
+		}
+		group, err := alice.CreateGroup(t.Context(), "many", members...)
+		require.NoError(t, err)
+		_, err = alice.SendGroup(t.Context(), group.ID, mailbox.Text(strings.Repeat("x", 1<<20)))
+		require.ErrorContains(t, err, "65 copies")
+		require.ErrorIs(t, err, refusal.ErrBlobTooLarge)
+	})
+}

@@ -73,7 +73,7 @@ func (a *Agent) ingest(ctx context.Context, mail []carrier.Mail, also func(*sqli
 		if in.env != nil {
 			a.unseal(in)
 		}
-		if in.fault == nil && in.gate != "" && !in.standing.blocked && a.admitsAnyway(in) {
+		if in.fault == nil && in.gate != "" && !in.standing.blocked && a.admitsAnyway(ctx, in) {
 			in.gate = ""
 		}
 		if in.fault == nil && in.gate == "" {
@@ -189,7 +189,7 @@ func (a *Agent) unseal(in *arrival) {
 	if err == nil {
 		content, err = parsePayload(plaintext)
 	}
-	if err == nil && slices.ContainsFunc(content.members, func(m member) bool { return a.namesAnother(in, m) }) {
+	if err == nil && a.namesAnother(in, content) {
 		err = errFromMismatch
 	}
 	if err == nil && in.origin == originRef {
@@ -201,14 +201,18 @@ func (a *Agent) unseal(in *arrival) {
 	}
 }
 
-// namesAnother reports whether m is a "_from" that gives away a ciphertext which
-// someone has signed anew. A peer that does not know the member may echo ours.
-func (a *Agent) namesAnother(in *arrival, m member) bool {
-	if m.name != memberFrom {
-		return false
+// namesAnother reports whether a "_from" gives away a ciphertext which someone has
+// signed anew. A peer that does not know the member may echo ours.
+func (a *Agent) namesAnother(in *arrival, content *payload) bool {
+	for m := range content.members {
+		if !m.is(memberFrom) {
+			continue
+		}
+		if named := unquote(m.value); named != in.peer.String() && (in.kind != KindReply || named != a.id.String()) {
+			return true
+		}
 	}
-	named := unquote(m.value)
-	return named != in.peer.String() && (in.kind != KindReply || named != a.id.String())
+	return false
 }
 
 // Admit lets mail that the policy would quarantine pass if admit says so, as for
@@ -223,13 +227,13 @@ func (a *Agent) Admit(admit func(*Message) bool) {
 	a.admitters = append(a.admitters, admit)
 }
 
-func (a *Agent) admitsAnyway(in *arrival) bool {
+func (a *Agent) admitsAnyway(ctx context.Context, in *arrival) bool {
 	a.mu.Lock()
 	admitters := a.admitters
 	a.mu.Unlock()
 	return slices.ContainsFunc(admitters, func(admit func(*Message) bool) bool {
 		unstored := in.record
-		m, err := a.openRecord(&unstored)
+		m, err := a.openRecord(ctx, &unstored)
 		return err == nil && admit(m)
 	})
 }

@@ -116,25 +116,35 @@ func (t *intake) matchAnswer(in *arrival) (*answer, error) {
 		return nil, nil
 	}
 	// The agreed member goes first, in case the answer mentions other mail too.
-	candidates := [][]byte{in.content.get(t.options.ReplyMember), in.content.get(defaultReplyMember)}
-	for _, m := range in.content.members {
-		candidates = append(candidates, m.value)
+	for _, name := range []string{t.options.ReplyMember, defaultReplyMember} {
+		if found, err := t.answerNaming(in.content.get(name), in); found != nil || err != nil {
+			return found, err
+		}
 	}
-	for _, value := range candidates {
-		id := unquote(value)
-		if !strings.HasPrefix(id, "env-") {
-			continue
-		}
-		request, err := findEntry(t.tx, originSent, id, in.peer.UUAID)
-		if err != nil {
-			return nil, err
-		}
-		if request != 0 {
-			in.answers = id
-			return newAnswer(t.tx, request, in)
+	for m := range in.content.members {
+		if found, err := t.answerNaming(m.value, in); found != nil || err != nil {
+			return found, err
 		}
 	}
 	return nil, nil
+}
+
+// answerNaming returns nil unless value is the id of mail that we sent to in's sender.
+func (t *intake) answerNaming(value []byte, in *arrival) (*answer, error) {
+	const tooLongForAnID = 1024
+	if len(value) > tooLongForAnID {
+		return nil, nil
+	}
+	id := unquote(value)
+	if !strings.HasPrefix(id, "env-") {
+		return nil, nil
+	}
+	request, err := findEntry(t.tx, originSent, id, in.peer.UUAID)
+	if request == 0 || err != nil {
+		return nil, err
+	}
+	in.answers = id
+	return newAnswer(t.tx, request, in)
 }
 
 func newAnswer(tx *sqlitedb.Tx, request int64, in *arrival) (*answer, error) {

@@ -63,8 +63,11 @@ func (b *Mailbox) Dismiss(ctx context.Context, seq int64) error {
 		if !slices.Contains([]State{Quarantined, DeadLetter, Unfetched, Refused, Queued}, entry.State) {
 			return wrongState(entry)
 		}
+		if err := endLine(tx, seq); err != nil {
+			return err
+		}
 		return dismiss(tx, seq)
-	}, topicSent)
+	}, topicSent, topicQueue, topicBlobs, topicOutbox)
 	b.wake(topicMail(entry.ID))
 	return err
 }
@@ -78,6 +81,10 @@ func dismiss(tx *sqlitedb.Tx, seq int64) error {
 		`DELETE FROM outbox WHERE seq = ?`,
 		`INSERT INTO dismissed VALUES (?)`,
 	}, seq)
+}
+
+func isDismissed(tx *sqlitedb.Tx, seq int64) (bool, error) {
+	return exists(tx, `SELECT 1 FROM dismissed WHERE seq = ?`, seq)
 }
 
 func wrongState(entry Entry) error {

@@ -84,7 +84,11 @@ func (m *Message) LogValue() slog.Value {
 
 // Message returns the mail at seq, inbound or outbound. It marks nothing read.
 func (a *Agent) Message(ctx context.Context, seq int64) (*Message, error) {
-	return view(ctx, a.box, func(tx *sqlitedb.Tx) (*Message, error) { return a.loadMessage(tx, seq) })
+	r, err := glance(ctx, a.box, func(tx *sqlitedb.Tx) (*record, error) { return loadRecord(tx, seq) })
+	if err != nil {
+		return nil, err
+	}
+	return a.openRecord(ctx, r)
 }
 
 // Messages is [Mailbox.Entries] with the payloads. For mail that cannot be read,
@@ -103,22 +107,14 @@ func (a *Agent) Messages(ctx context.Context, q Query) iter.Seq2[*Message, error
 	}
 }
 
-func (a *Agent) loadMessage(tx *sqlitedb.Tx, seq int64) (*Message, error) {
-	r, err := loadRecord(tx, seq)
-	if err != nil {
-		return nil, err
-	}
-	return a.openRecord(r)
-}
-
-func (a *Agent) openRecord(r *record) (*Message, error) {
+func (a *Agent) openRecord(ctx context.Context, r *record) (*Message, error) {
 	if r.envelope == nil {
 		return nil, ErrPruned.WithCause(fmt.Errorf("entry %d", r.seq))
 	}
 	if len(r.payload) == 0 {
 		return nil, ErrNotAuthentic.WithCause(fmt.Errorf("entry %d", r.seq))
 	}
-	plaintext, err := a.vault.read(r)
+	plaintext, err := a.readPayload(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +125,8 @@ func (a *Agent) openRecord(r *record) (*Message, error) {
 	return a.newMessage(r, p), nil
 }
 
-// newMessage moves Pillar's members out of p and into a message's fields.
+// newMessage moves Pillar's members out of p and into a message's fields, and
+// uses p up.
 func (a *Agent) newMessage(r *record, p *payload) *Message {
 	m := &Message{
 		Seq: r.seq, ID: r.id, Kind: r.kind, From: r.peer, To: a.Peer(), Time: time.UnixMilli(r.at).UTC(),
@@ -159,7 +156,7 @@ func (a *Agent) newMessage(r *record, p *payload) *Message {
 		m.Payload = p.get(memberValue)
 	}
 	if m.Payload == nil {
-		m.Payload = p.bytes()
+		m.Payload = p.consume()
 	}
 	return m
 }

@@ -40,7 +40,7 @@ func readSendStatus(tx *sqlitedb.Tx, seq int64) (status sendStatus, err error) {
 	if err != nil {
 		return status, err
 	}
-	dismissed, err := exists(tx, `SELECT 1 FROM dismissed WHERE seq = ?`, seq)
+	dismissed, err := isDismissed(tx, seq)
 	if dismissed {
 		status.refusal = errDismissed
 	}

@@ -41,46 +41,88 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 	}{(*string)(t)})
 }
 
+// maxIndexed is how many members are remembered. A wider object is read again for
+// each look, since its index would be many times its size.
+const maxIndexed = 1024
+
 // payload is a JSON value whose members, if it is an object, can be added and
 // taken out. What is left alone keeps its bytes.
 type payload struct {
-	// raw is nil once the members have changed.
 	raw      []byte
 	isObject bool
-	members  []member
+	// index has the members of raw, unless that is wide.
+	index []member
+	wide  bool
+
+	taken []string
+	added []member
 }
 
-type member struct {
-	name          string
-	quoted, value []byte
-}
+type member struct{ name, quoted, value []byte }
 
-func emptyObject() *payload { return &payload{isObject: true} }
+func (m member) is(name string) bool { return string(m.name) == name }
 
-// parsePayload is as lenient as a Node recipient.
+func emptyObject() *payload { return &payload{raw: []byte("{}"), isObject: true} }
+
+// lenient is as lenient as a Node recipient.
+var lenient = []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
+
 func parsePayload(raw []byte) (*payload, error) {
-	p := &payload{raw: raw}
-	lenient := []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
 	if !jsontext.Value(raw).IsValid(lenient...) {
 		return nil, refusal.ErrBadPayload
 	}
-	if p.isObject = jsontext.Value(raw).Kind() == '{'; !p.isObject {
+	p := &payload{raw: raw, isObject: jsontext.Value(raw).Kind() == '{'}
+	if !p.isObject {
 		return p, nil
 	}
+	for m := range p.scan {
+		if p.wide = len(p.index) == maxIndexed; p.wide {
+			p.index = nil
+			break
+		}
+		p.index = append(p.index, m)
+	}
+	return p, nil
+}
 
-	// The value is valid, so no read fails.
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(raw), lenient...)
+// scan yields the members of raw. That is a valid object, so no read fails.
+func (p *payload) scan(yield func(member) bool) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(p.raw), lenient...)
 	next := func() []byte {
 		value, _ := decoder.ReadValue()
 		end := int(decoder.InputOffset())
-		return raw[end-len(value) : end : end]
+		return p.raw[end-len(value) : end : end]
 	}
 	_, _ = decoder.ReadToken()
 	for decoder.PeekKind() == '"' {
 		quoted := next()
-		p.members = append(p.members, member{name: unquote(quoted), quoted: quoted, value: next()})
+		name := quoted[1 : len(quoted)-1]
+		if bytes.IndexByte(name, '\\') >= 0 {
+			name = []byte(unquote(quoted))
+		}
+		if !yield(member{name: name, quoted: quoted, value: next()}) {
+			return
+		}
 	}
-	return p, nil
+}
+
+// members yields the members that the payload has now, in order.
+func (p *payload) members(yield func(member) bool) {
+	offer := func(m member) bool { return slices.ContainsFunc(p.taken, m.is) || yield(m) }
+	if p.wide {
+		for m := range p.scan {
+			if !offer(m) {
+				return
+			}
+		}
+	}
+	for _, list := range [...][]member{p.index, p.added} {
+		for _, m := range list {
+			if !offer(m) {
+				return
+			}
+		}
+	}
 }
 
 // userPayload marshals what a caller wants to send.
@@ -99,9 +141,9 @@ func userPayload(value any) (*payload, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range reservedMembers {
-		if p.get(name) != nil {
-			return nil, ErrReservedMember.WithDetail(name)
+	for m := range p.members {
+		if slices.ContainsFunc(reservedMembers, m.is) {
+			return nil, ErrReservedMember.WithDetail(string(m.name))
 		}
 	}
 	return p, nil
@@ -131,36 +173,55 @@ func quote(text string) []byte {
 }
 
 // get returns the value of the last member with this name, as JavaScript would.
-func (p *payload) get(name string) []byte {
-	for _, m := range slices.Backward(p.members) {
-		if m.name == name {
-			return m.value
+func (p *payload) get(name string) (value []byte) {
+	for m := range p.members {
+		if m.is(name) {
+			value = m.value
 		}
 	}
-	return nil
+	return value
 }
 
 // take removes a member and returns its value.
 func (p *payload) take(name string) []byte {
 	value := p.get(name)
 	if value != nil {
-		p.raw, p.members = nil, slices.DeleteFunc(p.members, func(m member) bool { return m.name == name })
+		p.taken = append(slices.Clip(p.taken), name)
 	}
 	return value
 }
 
 // with returns a copy of an object with one more member.
 func (p *payload) with(name string, value []byte) *payload {
-	return &payload{isObject: true, members: append(slices.Clip(p.members), member{name, quote(name), value})}
+	more := *p
+	more.added = append(slices.Clip(p.added), member{[]byte(name), quote(name), value})
+	return &more
 }
 
 func (p *payload) bytes() []byte {
-	if p.raw != nil {
+	if len(p.taken)+len(p.added) == 0 {
 		return p.raw
 	}
-	out := []byte{'{'}
-	for i, m := range p.members {
-		if i > 0 {
+	size := len(p.raw)
+	for _, m := range p.added {
+		size += len(m.quoted) + len(m.value) + len(",:")
+	}
+	return p.writeOver(make([]byte, size))
+}
+
+// consume is bytes without a copy, for a payload to which nothing was added. It
+// overwrites what was parsed, and so is the payload's last use.
+func (p *payload) consume() []byte {
+	if len(p.taken) == 0 {
+		return p.raw
+	}
+	return p.writeOver(p.raw)
+}
+
+func (p *payload) writeOver(room []byte) []byte {
+	out := append(room[:0], '{')
+	for m := range p.members {
+		if len(out) > 1 {
 			out = append(out, ',')
 		}
 		out = append(append(append(out, m.quoted...), ':'), m.value...)

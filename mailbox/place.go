@@ -14,6 +14,8 @@ type place struct {
 	events chan<- placeEvent
 	// early is set for the handlers that first fill the pool.
 	early bool
+	// endTurn is set if the handler has the turn of mail that runs one at a time.
+	endTurn func()
 
 	mu       sync.Mutex
 	waits    int
@@ -40,7 +42,16 @@ func yieldPlace(ctx context.Context) (resume func()) {
 		return func() {}
 	}
 	p.change(1, false)
-	return func() { p.change(-1, false) }
+	var patience *time.Timer
+	if p.endTurn != nil {
+		patience = time.AfterFunc(suspectPatience, p.endTurn)
+	}
+	return func() {
+		if patience != nil {
+			patience.Stop()
+		}
+		p.change(-1, false)
+	}
 }
 
 // Pause sleeps for d, or until ctx ends and then returns its error. A handler that

@@ -122,6 +122,8 @@ func (a *Agent) compose(to keychain.Peer, value any, o sendOptions) (draft, erro
 type outgoing struct {
 	record
 	line string
+	// bulk is a payload that travels as a blob, until enqueue has stored it.
+	bulk []byte
 }
 
 // seal is the one place where a payload becomes an envelope.
@@ -175,6 +177,9 @@ func (a *Agent) post(ctx context.Context, d draft) (*outgoing, error) {
 
 // enqueue adds mail to the ledger and the outbox, unless its id is taken.
 func (a *Agent) enqueue(tx *sqlitedb.Tx, mail *outgoing) (added bool, err error) {
+	if mail.bulk != nil {
+		return a.enqueueBulk(tx, mail)
+	}
 	ledger, err := openChain(tx)
 	if err != nil {
 		return false, err

@@ -24,7 +24,7 @@ func (e *ChainError) Unwrap() error {
 	return ErrDamaged.WithCause(fmt.Errorf("entry %d %s", e.Seq, e.Problem))
 }
 
-// Verify checks every entry and body against the chain, and returns its head.
+// Verify checks every entry, body and file against the chain, and returns its head.
 // The first fault is a [*ChainError].
 //
 // Whoever can write the file can also compute a new chain, or cut off its end.
@@ -35,10 +35,15 @@ func (b *Mailbox) Verify(ctx context.Context, earlier ...Head) (Head, error) {
 		if err != nil {
 			return head, err
 		}
-		err = tx.Query(`SELECT `+recordColumns+`, e.body_hash, e.hash, b.seq IS NULL, b.seq IS NULL AND `+isNeeded+`
-			FROM entries e LEFT JOIN bodies b USING (seq) ORDER BY e.seq`, func(row sqlitedb.Row) error {
+		err = tx.Query(`SELECT `+recordColumns+`, e.body_hash, e.hash, b.seq IS NULL, b.seq IS NULL AND `+isNeeded+`, f.id
+			FROM entries e LEFT JOIN bodies b USING (seq) LEFT JOIN files f USING (seq) ORDER BY e.seq`, func(row sqlitedb.Row) (err error) {
 			r, bodyHash := scanRecord(row), row.Bytes(afterRecord)
 			bodiless, needed := row.Bool(afterRecord+2), row.Bool(afterRecord+3)
+			if file := row.Int(afterRecord + 4); file != 0 {
+				if r.partsHash, err = hashParts(tx, file); err != nil {
+					return err
+				}
+			}
 			head = head.next(r, bodyHash)
 			switch {
 			case r.seq != head.Seq:

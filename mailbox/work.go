@@ -47,7 +47,7 @@ func (a *Agent) work(ctx context.Context, p *place, handlers map[string]handler)
 	if t.deaths >= maxDeaths {
 		h.handle = func(context.Context, *Message) error { return errDeadly }
 	} else if p.early || t.deaths > 0 {
-		refund := a.chargeDeath(ctx, t)
+		refund := a.chargeDeath(ctx, t, p)
 		if refund == nil {
 			return
 		}
@@ -85,9 +85,11 @@ func (a *Agent) persist(ctx context.Context, use func() error) {
 }
 
 func (a *Agent) attempt(ctx context.Context, handle Handler, t task) error {
-	m, err := a.openRecord(t.record)
-	if err != nil {
+	m, err := a.openRecord(ctx, t.record)
+	if isFinal(err) {
 		return Permanent(err)
+	} else if err != nil {
+		return err
 	}
 	m.Attempt = t.attempts + 1
 	if m.Deadline.IsZero() {

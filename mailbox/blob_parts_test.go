@@ -1,0 +1,87 @@
+package mailbox_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pillar-go/pillar/mailbox"
+)
+
+func TestVerifyCoversWhatTravelledAsABlob(t *testing.T) {
+	for _, damage := range []string{
+		"UPDATE file_parts SET sealed = zeroblob(length(sealed))",
+		"UPDATE file_parts SET part = part + 1",
+		"DELETE FROM file_parts",
+		"DELETE FROM files",
+	} {
+		inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+			w.sendFile(w.alice, "a report")
+			w.send(w.alice, oversized)
+			handled := w.settle(0)
+			require.Len(w, handled, 2)
+			box := w.bob.Mailbox()
+			_, err := box.Verify(w.Context())
+			require.NoError(w, err)
+
+			require.NoError(w, box.Exec(damage))
+			_, err = box.Verify(w.Context())
+			require.ErrorContains(w, err, fmt.Sprintf("entry %d had its body altered", handled[0].Seq))
+			_, err = w.bob.Message(w.Context(), handled[1].Seq)
+			require.ErrorIs(w, err, mailbox.ErrDamaged)
+		})
+	}
+}
+
+func TestAFileThatIsPrunedWhileItIsOpenIsNoDamage(t *testing.T) {
+	inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+		w.sendFile(w.alice, "a report")
+		file, err := w.settle(0)[0].File(w.Context())
+		require.NoError(w, err)
+		_, err = w.bob.Mailbox().Prune(w.Context(), time.Now().Add(time.Second))
+		require.NoError(w, err)
+		_, err = io.ReadAll(file)
+		require.ErrorIs(w, err, mailbox.ErrPruned)
+		_, err = w.bob.Mailbox().Verify(w.Context())
+		require.NoError(w, err)
+	})
+}
+
+func TestALargePayloadIsCopiedOnlyAFewTimes(t *testing.T) {
+	const size = 8 << 20
+	for shape, payload := range map[string]json.RawMessage{
+		"one string":   []byte(`{"text":"` + strings.Repeat("x", size) + `"}`),
+		"many members": []byte(`{` + strings.Repeat(`"member":1234567890,`, size/20) + `"last":0}`),
+	} {
+		inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			_, err := w.alice.Send(w.Context(), w.bob.Peer(), payload)
+			require.NoError(w, err)
+			handled := w.settle(0)
+			runtime.ReadMemStats(&after)
+			require.Len(w, handled, 1)
+			require.True(w, string(payload) == string(handled[0].Payload))
+			require.Less(w, int(after.TotalAlloc-before.TotalAlloc)/size, 12, "copies of %s, in both agents and the network together", shape)
+		})
+	}
+}
+
+func TestALargePayloadWithAKeyIsStoredOnce(t *testing.T) {
+	inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+		first := send(w.T, w.alice, w.bob, oversized, mailbox.WithKey("once"))
+		require.Equal(w, first, send(w.T, w.alice, w.bob, oversized+"changed", mailbox.WithKey("once")))
+		require.Len(w, w.settle(time.Minute), 1)
+		progress, err := w.alice.Progress(w.Context(), first)
+		require.NoError(w, err)
+		kept, err := w.alice.Message(w.Context(), progress.Seq)
+		require.NoError(w, err)
+		require.True(w, kept.Text() == oversized)
+	})
+}
