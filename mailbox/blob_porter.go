@@ -89,7 +89,7 @@ func (p porter) claimNext(ctx context.Context) (claimed *transfer, wait time.Dur
 	}
 	for {
 		next, err := view(ctx, p.box, func(tx *sqlitedb.Tx) ([]transfer, error) {
-			return collect(tx, `WITH ours AS NOT MATERIALIZED (SELECT * FROM transfers WHERE outbound = ?1 AND due NOT NULL
+			return collect(tx, `WITH ours AS NOT MATERIALIZED (SELECT * FROM transfers WHERE outbound = ?1 + 0 AND due NOT NULL
 					AND broker IN (SELECT value FROM json_each(?2)) AND NOT EXISTS (SELECT 1 FROM outbox o WHERE o.seq = transfers.seq AND refused))
 				SELECT `+transferColumns+` FROM ours t
 				WHERE NOT EXISTS (SELECT 1 FROM ours WHERE line != '' AND line = t.line AND seq < t.seq)

@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -81,7 +82,7 @@ type Query struct {
 func (q Query) source() string {
 	switch {
 	case q.ID != "":
-		return `SELECT seq FROM entries WHERE id = ?3`
+		return `SELECT seq FROM entries WHERE id = ?2 || ''`
 	case q.Unread:
 		return `SELECT seq FROM queue WHERE unread`
 	case q.State == DeadLetter:
@@ -107,59 +108,73 @@ func (q Query) selects(e Entry) bool {
 // and holds nothing in between, so the loop may use the mailbox. An error ends it.
 func (b *Mailbox) Entries(ctx context.Context, q Query) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		for after, count := q.After, 0; ; {
-			page, err := view(ctx, b, func(tx *sqlitedb.Tx) ([]Entry, error) {
-				return readEntries(tx, b.vault.Load(), q.source(), after, q.ID, pageSize)
+		q := q // The sequence may be ranged over again.
+		for more := true; more; {
+			var page []Entry
+			err := b.db.Read(ctx, func(tx *sqlitedb.Tx) (err error) {
+				page, more, err = q.nextPage(tx, b.vault.Load())
+				return err
 			})
 			if err != nil {
 				yield(Entry{}, err)
 				return
 			}
 			for _, entry := range page {
-				if after = entry.Seq; !q.selects(entry) {
-					continue
-				}
-				if count++; !yield(entry, nil) || count == q.Limit {
+				if !yield(entry, nil) {
 					return
 				}
-			}
-			if len(page) < pageSize {
-				return
 			}
 		}
 	}
 }
 
-func readEntries(tx *sqlitedb.Tx, v *vault, source string, after int64, id string, limit int) ([]Entry, error) {
-	return collect(tx, fmt.Sprintf(`SELECT e.seq, e.origin, e.id, e.kind, e.peer, e.at, q.unread, q.attempts,
-			coalesce(g.reason, nullif(o.reason, ''), t.reason), e.seq NOT IN (SELECT seq FROM bodies),
-			CASE WHEN q.dead THEN '%s' WHEN q.seq THEN '%s' WHEN g.seq THEN '%s' WHEN o.refused THEN '%s' WHEN o.seq THEN '%s'
-				WHEN e.seq IN (SELECT seq FROM dismissed) THEN '%s' WHEN e.origin = %d THEN '%s' WHEN t.seq THEN '%s' ELSE '%s' END,
-			q.reason
-		FROM (%s) s CROSS JOIN entries e USING (seq)
-			LEFT JOIN queue q USING (seq) LEFT JOIN quarantine g USING (seq) LEFT JOIN outbox o USING (seq) LEFT JOIN transfers t USING (seq)
-		WHERE s.seq > ?1 AND (?3 = '' OR e.id = ?3) ORDER BY s.seq LIMIT ?2`,
-		DeadLetter, Pending, Quarantined, Refused, Queued, Dismissed, originSent, Sent, Unfetched, Handled, source),
-		func(row sqlitedb.Row) Entry {
-			entry := Entry{
-				Seq: row.Int(0), Outbound: origin(row.Int(1)) == originSent, ID: row.Text(2), Kind: row.Text(3),
-				Peer: keychain.UUAID(row.Text(4)), Time: time.UnixMilli(row.Int(5)).UTC(), Unread: row.Bool(6),
-				Attempts: int(row.Int(7)), Reason: row.Text(8), Pruned: row.Bool(9), State: State(row.Text(10)),
+// nextPage returns what q selects among one page of rows, and narrows q to the rest.
+func (q *Query) nextPage(tx *sqlitedb.Tx, v *vault) (page []Entry, more bool, err error) {
+	var rows int
+	err = tx.Query(selectEntries(q.source())+` WHERE s.seq > ?1 + 0 AND ?2 || '' IN ('', e.id) ORDER BY s.seq`+limitPage, func(row sqlitedb.Row) error {
+		entry := scanEntry(row, v)
+		if q.After = entry.Seq; q.selects(entry) {
+			if page = append(page, entry); len(page) == q.Limit {
+				return sqlitedb.ErrStop
 			}
-			if !row.IsNull(11) {
-				entry.Reason = v.openText(row.Bytes(11), aboutFailure)
-			}
-			return entry
-		}, after, limit, id)
+		}
+		rows++
+		return nil
+	}, q.After, q.ID)
+	if q.Limit > 0 {
+		q.Limit -= len(page)
+	}
+	return page, rows == pageSize, err
+}
+
+var entryColumns = fmt.Sprintf(`e.seq, e.origin, e.id, e.kind, e.peer, e.at, q.unread, q.attempts,
+	coalesce(g.reason, nullif(o.reason, ''), t.reason), e.seq NOT IN (SELECT seq FROM bodies),
+	CASE WHEN q.dead THEN '%s' WHEN q.seq THEN '%s' WHEN g.seq THEN '%s' WHEN o.refused THEN '%s' WHEN o.seq THEN '%s'
+		WHEN e.seq IN (SELECT seq FROM dismissed) THEN '%s' WHEN e.origin = %d THEN '%s' WHEN t.seq THEN '%s' ELSE '%s' END,
+	q.reason`, DeadLetter, Pending, Quarantined, Refused, Queued, Dismissed, originSent, Sent, Unfetched, Handled)
+
+// selectEntries begins a query for the entries of source, which it calls s.
+func selectEntries(source string) string {
+	return `SELECT ` + entryColumns + ` FROM (` + source + `) s CROSS JOIN entries e USING (seq)
+		LEFT JOIN queue q USING (seq) LEFT JOIN quarantine g USING (seq) LEFT JOIN outbox o USING (seq) LEFT JOIN transfers t USING (seq)`
+}
+
+func scanEntry(row sqlitedb.Row, v *vault) Entry {
+	entry := Entry{
+		Seq: row.Int(0), Outbound: origin(row.Int(1)) == originSent, ID: row.Text(2), Kind: row.Text(3),
+		Peer: keychain.UUAID(row.Text(4)), Time: time.UnixMilli(row.Int(5)).UTC(), Unread: row.Bool(6),
+		Attempts: int(row.Int(7)), Reason: row.Text(8), Pruned: row.Bool(9), State: State(row.Text(10)),
+	}
+	if !row.IsNull(11) {
+		entry.Reason = v.openText(row.Bytes(11), aboutFailure)
+	}
+	return entry
 }
 
 func readEntry(tx *sqlitedb.Tx, seq int64) (Entry, error) {
-	found, err := readEntries(tx, nil, Query{}.source(), seq-1, "", 1)
-	if err != nil {
-		return Entry{}, err
+	found, err := collect(tx, selectEntries(`SELECT ? + 0 AS seq`), func(row sqlitedb.Row) Entry { return scanEntry(row, nil) }, seq)
+	if len(found) == 0 {
+		return Entry{}, cmp.Or(err, noSuchEntry(seq))
 	}
-	if len(found) == 0 || found[0].Seq != seq {
-		return Entry{}, noSuchEntry(seq)
-	}
-	return found[0], nil
+	return found[0], err
 }

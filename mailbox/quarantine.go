@@ -55,8 +55,8 @@ func enterQuarantine(tx *sqlitedb.Tx, seq int64, account string, size int64, rea
 func leaveQuarantine(tx *sqlitedb.Tx, seq int64) error {
 	return execAll(tx, []string{
 		`UPDATE quarantine_use SET size = quarantine_use.size - q.size FROM quarantine q
-			WHERE q.seq = ? AND quarantine_use.account IN (q.account, '` + accountTotal + `')`,
-		`DELETE FROM quarantine_use WHERE size = 0 AND account = (SELECT account FROM quarantine WHERE seq = ?)`,
+			WHERE q.seq = ? + 0 AND quarantine_use.account IN (q.account, '` + accountTotal + `')`,
+		`DELETE FROM quarantine_use WHERE size = 0 AND account = (SELECT account FROM quarantine WHERE seq = ? + 0)`,
 		`DELETE FROM quarantine WHERE seq = ?`,
 	}, seq)
 }
@@ -66,7 +66,7 @@ func leaveQuarantine(tx *sqlitedb.Tx, seq int64) error {
 // delegate's own date shows that it was sealed in time. Mail that is forged or
 // cannot be decrypted is [ErrNotAuthentic].
 func (a *Agent) Release(ctx context.Context, seq int64) error {
-	stored, err := view(ctx, a.box, func(tx *sqlitedb.Tx) (*record, error) {
+	stored, err := glance(ctx, a.box, func(tx *sqlitedb.Tx) (*record, error) {
 		if err := requireQuarantined(tx, seq); err != nil {
 			return nil, err
 		}
