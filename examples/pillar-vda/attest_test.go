@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -132,6 +133,8 @@ func TestCheatedTrade(t *testing.T) {
 	f.run("trade evidence --box box --home vera > refuted")
 	assert.Contains(t, f.fails("verify refuted --keys keys.json", "vda-not-verified:failed"), "other content")
 	f.fails("trade evidence --box keys.json --home vera", "escrow-bad-evidence")
+	require.NoError(t, os.Truncate(f.path("box"), 64<<20))
+	f.fails("trade evidence --box box --home vera", "too large to be a box")
 }
 
 func TestMedia(t *testing.T) {

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/escrow"
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/vda"
@@ -58,6 +60,9 @@ func loadTrade(path, boxPath string) (t trade, err error) {
 	if boxPath == "" {
 		t.receipt, err = load(path, escrow.OpenReceipt)
 		return t, err
+	}
+	if info, err := os.Stat(boxPath); err == nil && info.Size() > blob.MaxSize {
+		return t, fmt.Errorf("%s is too large to be a box", boxPath)
 	}
 	if t.box, err = os.ReadFile(boxPath); err != nil {
 		return t, err
