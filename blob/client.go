@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/pillar-go/pillar/blob/internal/protocol"
 	"github.com/pillar-go/pillar/internal/dialguard"
 	"github.com/pillar-go/pillar/internal/httpx"
@@ -136,8 +134,8 @@ func (c *Client) visit(ctx context.Context, broker string, work func(*session) e
 // persist runs step until it succeeds, fails in a way that again does not name, or
 // has had its attempts.
 func persist(ctx context.Context, again func(error) bool, step func() error) error {
-	delays := backoff.WithMaxRetries(retry.Delays(500*time.Millisecond, longestWait), attempts-1)
-	for {
+	delays := retry.Delays(500*time.Millisecond, longestWait)
+	for attempt := 1; ; attempt++ {
 		err := step()
 		if err == nil {
 			return nil
@@ -145,11 +143,11 @@ func persist(ctx context.Context, again func(error) bool, step func() error) err
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		delay, wait := delays.NextBackOff(), httpx.AsRefusal(err).RetryAfter
-		if delay == backoff.Stop || wait > longestWait || !again(err) {
+		wait := httpx.AsRefusal(err).RetryAfter
+		if attempt == attempts || wait > longestWait || !again(err) {
 			return err
 		}
-		if err := retry.Sleep(ctx, max(delay, wait)); err != nil {
+		if err := retry.Sleep(ctx, max(delays.NextBackOff(), wait)); err != nil {
 			return err
 		}
 	}

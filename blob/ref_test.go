@@ -2,13 +2,13 @@ package blob_test
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"

@@ -3,15 +3,14 @@ package blob
 import (
 	"cmp"
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/blob/internal/protocol"
 	"github.com/pillar-go/pillar/internal/dialguard"

@@ -2,12 +2,11 @@ package carrier
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/internal/httpx"
 	"github.com/pillar-go/pillar/internal/signed"

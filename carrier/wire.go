@@ -1,9 +1,8 @@
 package carrier
 
 import (
+	"encoding/json/jsontext"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/tier"

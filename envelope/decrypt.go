@@ -2,8 +2,7 @@ package envelope
 
 import (
 	"encoding/hex"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"github.com/pillar-go/pillar/e2e"
 	"github.com/pillar-go/pillar/internal/scratch"

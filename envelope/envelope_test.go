@@ -3,12 +3,12 @@ package envelope_test
 import (
 	"bytes"
 	"encoding/hex"
+	"encoding/json/jsontext"
 	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 

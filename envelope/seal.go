@@ -3,11 +3,10 @@ package envelope
 import (
 	"cmp"
 	"encoding/hex"
+	"encoding/json/jsontext"
 	"errors"
 	"time"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/delegation"
 	"github.com/pillar-go/pillar/e2e"

@@ -1,9 +1,8 @@
 package escrow
 
 import (
+	"encoding/json/v2"
 	"fmt"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/internal/signed"
 	"github.com/pillar-go/pillar/keychain"

@@ -3,10 +3,9 @@ package escrow
 import (
 	"bytes"
 	"context"
+	"encoding/json/v2"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/escrow/internal/journal"
 )

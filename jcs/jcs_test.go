@@ -1,13 +1,13 @@
 package jcs_test
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pillar-go/pillar/internal/vectors"

@@ -5,8 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/pillar-go/pillar/internal/edkey"
 	"github.com/pillar-go/pillar/refusal"

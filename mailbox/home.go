@@ -2,14 +2,13 @@ package mailbox
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/delegation"
 	"github.com/pillar-go/pillar/internal/userfile"

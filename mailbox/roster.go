@@ -3,13 +3,12 @@ package mailbox
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 	"github.com/pillar-go/pillar/keychain"

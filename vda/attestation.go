@@ -1,9 +1,8 @@
 package vda
 
 import (
+	"encoding/json/jsontext"
 	"errors"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/escrow"
 	"github.com/pillar-go/pillar/internal/printable"

@@ -2,9 +2,8 @@ package vda
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"fmt"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/escrow"
 	"github.com/pillar-go/pillar/internal/signed"

@@ -2,10 +2,9 @@ package vda
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"fmt"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/internal/signed"
 )

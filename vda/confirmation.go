@@ -2,8 +2,7 @@ package vda
 
 import (
 	"context"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"github.com/pillar-go/pillar/keychain"
 )

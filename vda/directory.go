@@ -3,15 +3,14 @@ package vda
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"hash"
 	"regexp"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/escrow"
 	"github.com/pillar-go/pillar/internal/signed"

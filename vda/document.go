@@ -2,11 +2,10 @@ package vda
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/escrow"
 	"github.com/pillar-go/pillar/internal/signed"

@@ -1,11 +1,10 @@
 package vda
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // decodeAtMost is json.Unmarshal that stops at the first T past the limit. A list of

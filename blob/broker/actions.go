@@ -1,11 +1,10 @@
 package broker
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"net/http"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/blob/internal/protocol"
 	"github.com/pillar-go/pillar/internal/clientaddr"

@@ -2,6 +2,7 @@ package directory_test
 
 import (
 	"context"
+	"encoding/json/v2"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -9,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 

@@ -1,6 +1,7 @@
 package directory_test
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -11,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"

@@ -2,13 +2,12 @@ package directory
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/internal/httpx"
 	"github.com/pillar-go/pillar/internal/printable"

@@ -3,11 +3,10 @@ package directory
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/keychain"
 )

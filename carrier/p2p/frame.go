@@ -2,12 +2,11 @@ package p2p
 
 import (
 	"encoding/binary"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"net/http"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/internal/httpx"
 	"github.com/pillar-go/pillar/refusal"

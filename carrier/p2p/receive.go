@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"net/http"
 	"net/netip"
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/pillar-go/pillar/carrier"

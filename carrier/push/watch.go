@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pillar-go/pillar/carrier"
@@ -71,7 +71,8 @@ func (w *watcher) run(ctx context.Context) error {
 
 	if !w.caughtUp {
 		// Both end only with ctx, and each failure has been reported.
-		_ = backoff.Retry(func() error { return w.catchUp(ctx, client) }, backoff.WithContext(retry.Delays(2*time.Second, 16*time.Second), ctx))
+		_, _ = backoff.Retry(ctx, func() (any, error) { return nil, w.catchUp(ctx, client) },
+			backoff.WithBackOff(retry.Delays(2*time.Second, 16*time.Second)), backoff.WithMaxElapsedTime(0))
 	}
 	if ctx.Err() == nil {
 		_ = client.Poll(ctx, w.pollConfig(ctx))

@@ -1,12 +1,11 @@
 package evm
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/escrow"
 	"github.com/pillar-go/pillar/internal/userfile"

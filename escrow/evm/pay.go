@@ -3,6 +3,7 @@ package evm
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"math/big"
@@ -13,7 +14,6 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/rlp"
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/escrow"
 	"github.com/pillar-go/pillar/escrow/evm/internal/jsonrpc"

@@ -2,12 +2,12 @@
 package railtest
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 

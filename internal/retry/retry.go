@@ -5,19 +5,15 @@ import (
 	"context"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 )
 
 // Delays returns jittered delays that start near first and double up to about
 // longest, for ever.
 func Delays(first, longest time.Duration) backoff.BackOff {
-	return backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(first),
-		backoff.WithMaxInterval(longest),
-		backoff.WithMultiplier(2),
-		backoff.WithRandomizationFactor(0.25),
-		backoff.WithMaxElapsedTime(0),
-	)
+	delays := &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.25}
+	delays.Reset()
+	return delays
 }
 
 // Sleep waits for delay, or returns the error of ctx if that ends first.

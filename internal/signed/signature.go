@@ -3,9 +3,8 @@ package signed
 import (
 	"crypto/ed25519"
 	"encoding/hex"
+	"encoding/json/v2"
 	"fmt"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/refusal"

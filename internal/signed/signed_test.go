@@ -2,6 +2,7 @@ package signed_test
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"fmt"
 	"math"
 	"math/big"
@@ -9,7 +10,6 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 

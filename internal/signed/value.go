@@ -3,13 +3,12 @@ package signed
 import (
 	"bytes"
 	"encoding/hex"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"math"
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/internal/wiretime"
 	"github.com/pillar-go/pillar/keychain"

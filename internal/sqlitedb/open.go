@@ -2,6 +2,7 @@ package sqlitedb
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -10,11 +11,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/gofrs/flock"
 	"zombiezen.com/go/sqlite"
 	"zombiezen.com/go/sqlite/sqlitex"
 
+	"github.com/pillar-go/pillar/internal/retry"
 	"github.com/pillar-go/pillar/internal/userfile"
 )
 
@@ -83,15 +85,15 @@ func openWriter(path string, schema Schema) (*Tx, error) {
 		return nil, err
 	}
 	// Switching to WAL does not wait for a process that is doing the same.
-	err = backoff.Retry(func() error {
+	_, err = backoff.Retry(context.Background(), func() (any, error) {
 		err := setUp(tx, schema)
 		if sqlite.ErrCode(err).ToPrimary() == sqlite.ResultBusy {
-			return err
+			return nil, err
 		}
-		return backoff.Permanent(err)
-	}, backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Millisecond), backoff.WithMaxElapsedTime(busyTimeout)))
+		return nil, backoff.Permanent(err)
+	}, backoff.WithBackOff(retry.Delays(time.Millisecond, time.Second)), backoff.WithMaxElapsedTime(busyTimeout))
 	if err != nil {
-		return nil, errors.Join(err, tx.conn.Close())
+		return nil, errors.Join(backoff.LastError(err), tx.conn.Close())
 	}
 	return tx, nil
 }

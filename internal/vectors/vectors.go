@@ -7,6 +7,8 @@ package vectors
 import (
 	"embed"
 	"encoding/hex"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"io/fs"
 	"os"
 	"path"
@@ -14,8 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
 )
 

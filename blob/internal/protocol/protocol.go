@@ -3,9 +3,8 @@
 package protocol
 
 import (
+	"encoding/json/jsontext"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/keychain"
 )

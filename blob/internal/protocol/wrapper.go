@@ -3,13 +3,12 @@ package protocol
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pillar-go/pillar/internal/signed"
 	"github.com/pillar-go/pillar/internal/wiretime"

@@ -6,13 +6,13 @@
 package journal
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
 
-	"github.com/go-json-experiment/json"
 	"github.com/gofrs/flock"
 
 	"github.com/pillar-go/pillar/internal/batch"
