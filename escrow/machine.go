@@ -185,7 +185,7 @@ func (b *book) receive(e *event, t *trade) error {
 	if b.deposits[in.ID] != nil || t != meant || e.Reason != reason || e.Refund.Cmp(in.Amount) > 0 {
 		return errNotAllowed
 	}
-	d := &deposit{Deposit: Deposit{Transfer: *in, Trade: e.Trade, Reason: reason}, number: len(b.deposits), trade: t, unpaidAt: in.Position}
+	d := &deposit{Transfer: *in, Trade: e.Trade, Reason: reason, number: len(b.deposits), trade: t, unpaidAt: in.Position}
 	b.deposits[in.ID] = d
 	if reason != "" {
 		if t != nil {

@@ -127,7 +127,7 @@ func (s *Seller) draft(ctx context.Context, l Listing) (Terms, error) {
 	if l.Lifetime = cmp.Or(l.Lifetime, 24*time.Hour); l.Lifetime < 2*payMargin {
 		return Terms{}, because(ErrBadTerms, "an offer must last at least %s", 2*payMargin)
 	}
-	asked := quote{about: about{V: messageVersion}, Rail: s.cfg.Network, Asset: l.Asset, Price: l.Price, SellerHandle: s.cfg.Handle, BuyerHandle: l.BuyerHandle}
+	asked := quote{V: messageVersion, Rail: s.cfg.Network, Asset: l.Asset, Price: l.Price, SellerHandle: s.cfg.Handle, BuyerHandle: l.BuyerHandle}
 	reply, err := s.cfg.Agent.Ask(ctx, s.cfg.Escrow, asked, mailbox.WithKind(kindQuote))
 	if err != nil {
 		return Terms{}, fmt.Errorf("ask the escrow for its fee: %w", err)

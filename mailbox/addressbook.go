@@ -89,7 +89,7 @@ func (e bookEntry) contact() (Contact, error) {
 	if err != nil {
 		return Contact{}, err
 	}
-	contact := Contact{Peer: keychain.Peer{UUAID: id}, Name: e.Name}
+	contact := Contact{UUAID: id, Name: e.Name}
 	if err := contact.PublicKey.UnmarshalText([]byte(strings.TrimSpace(e.PublicKey))); err != nil {
 		return Contact{}, err
 	}

@@ -81,9 +81,9 @@ func (a *Agent) download(ctx context.Context, t transfer, explicit bool) (seq in
 	if err != nil {
 		return 0, 0, err
 	}
-	in := &arrival{record: record{
+	in := &arrival{
 		id: cmp.Or(ref.Mail().Resends, r.id), peer: r.peer, kind: cmp.Or(ref.Mail().Wraps, KindFile), envelope: r.envelope,
-	}}
+	}
 	have, err := view(ctx, a.box, func(tx *sqlitedb.Tx) (int64, error) { return findEntry(tx, originReceived, in.id, in.peer.UUAID) })
 	if err != nil {
 		return 0, 0, err

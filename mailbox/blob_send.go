@@ -86,9 +86,10 @@ func (a *Agent) newBlobMail(d draft) (*outgoing, error) {
 	if _, err := envelope.Seal(a.id, envelope.Draft{To: d.to, Kind: d.kind, ID: d.id}); err != nil {
 		return nil, err
 	}
-	return &outgoing{line: d.line, record: record{
+	return &outgoing{
+		line:   d.line,
 		origin: originSent, at: time.Now().UnixMilli(), id: d.id, peer: d.to, kind: d.kind, answers: d.answers, envelope: []byte{},
-	}}, nil
+	}, nil
 }
 
 // travelsAsBlob reports whether r is outbound mail without an envelope of its own.

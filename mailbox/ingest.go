@@ -117,7 +117,7 @@ func (a *Agent) ingest(ctx context.Context, mail []carrier.Mail, also func(*sqli
 
 // identify decides under which key mail is stored, without decrypting it.
 func (a *Agent) identify(mail carrier.Mail) *arrival {
-	in := &arrival{record: record{at: time.Now().UnixMilli(), envelope: mail.Raw}, env: mail.Envelope, fault: mail.Err}
+	in := &arrival{at: time.Now().UnixMilli(), envelope: mail.Raw, env: mail.Envelope, fault: mail.Err}
 	if isLapse(mail.Err) {
 		in.env, _, _ = openAsOf(mail.Raw, time.Now()) // Without it, the first fault stands.
 	}

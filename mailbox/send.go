@@ -145,10 +145,11 @@ func (a *Agent) seal(d draft) (*outgoing, error) {
 	if err := a.checkSize(env); err != nil {
 		return a.sealAsBlob(d, plaintext, err)
 	}
-	mail := &outgoing{line: d.line, record: record{
+	mail := &outgoing{
+		line:   d.line,
 		origin: originSent, at: env.CreatedAt().UnixMilli(), id: d.id, peer: d.to, kind: d.kind,
 		envelope: env.Bytes(), answers: d.answers,
-	}}
+	}
 	a.vault.keep(&mail.record, plaintext)
 	return mail, nil
 }

@@ -36,7 +36,7 @@ func (r fakeRail) Lookup(ctx context.Context, _ string, _ escrow.Movement) ([]es
 
 func railShowing(c vda.Transfer) fakeRail {
 	return fakeRail{c.Network, func(context.Context) ([]escrow.Transfer, error) {
-		return []escrow.Transfer{{ID: c.Transaction, Position: 12, Movement: escrow.Movement{From: c.From, To: c.To, Asset: c.Asset, Amount: c.Amount}}}, nil
+		return []escrow.Transfer{{ID: c.Transaction, Position: 12, From: c.From, To: c.To, Asset: c.Asset, Amount: c.Amount}}, nil
 	}}
 }
 

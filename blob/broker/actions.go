@@ -56,7 +56,7 @@ func (s *Server) newObject(c call) (*object, error) {
 		return nil, limitError{protocol.ErrTTLExceeded, protocol.Numbers{MaxTTLMillis: limits.SelfCertifiedTTL.Milliseconds()}}
 	}
 	return &object{
-		Object:        protocol.Object{ID: c.Object, Sender: c.Agent, Terms: terms},
+		ID: c.Object, Sender: c.Agent, Terms: terms,
 		selfCertified: c.selfCertified,
 		state:         reserved,
 		deadline:      start.Add(min(ttl, limits.ReservationTTL)),

@@ -123,7 +123,7 @@ const objectColumns = `id, sender, recipient, sha256, bytes, expires_at, self_ce
 func scanObject(row sqlitedb.Row) *object {
 	terms := protocol.Terms{Recipient: keychain.UUAID(row.Text(2)), SHA256: row.Text(3), Bytes: row.Int(4), ExpiresAt: row.Text(5)}
 	return &object{
-		Object:        protocol.Object{ID: row.Text(0), Sender: keychain.UUAID(row.Text(1)), Terms: terms},
+		ID: row.Text(0), Sender: keychain.UUAID(row.Text(1)), Terms: terms,
 		selfCertified: row.Bool(6), state: state(row.Text(7)), deadline: row.Time(8), onDisk: row.Bool(9), redeems: row.Int(10),
 	}
 }

@@ -134,10 +134,8 @@ func TestTheFirstStoredFormatOpens(t *testing.T) {
 		status := m.status(id)
 		status.Next = nil
 		assert.Equal(t, &directory.Status{
-			Seed: directory.Seed{
-				URL: "https://server-2.test", UUAID: id.UUAID(), PublicKey: id.PublicKey(),
-				Rung: tier.Steady, Uptime: 145.0 / 146, Operator: "owner", Region: "eu",
-			},
+			URL: "https://server-2.test", UUAID: id.UUAID(), PublicKey: id.PublicKey(),
+			Rung: tier.Steady, Uptime: 145.0 / 146, Operator: "owner", Region: "eu",
 			Listed: true, EnrolledAt: start, PassedAt: start.Add(day), ProbedAt: start.Add(day + interval),
 			Probes: 146, RoundTrips: 145, ConsecutiveFailures: 1, LastFailure: "seed-unreachable",
 		}, status)

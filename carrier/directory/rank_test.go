@@ -14,7 +14,7 @@ func TestAListingThatIsTooLongKeepsItsBestSeeds(t *testing.T) {
 	s := &Server{config: ServerConfig{Identity: testkit.Identity(t, "issuer")}}
 	seeds := make([]Status, 30_000)
 	for i := range seeds {
-		seeds[i] = Status{Listed: true, Seed: Seed{URL: fmt.Sprintf("https://%d.test/%s", i, strings.Repeat("x", 230))}}
+		seeds[i] = Status{Listed: true, URL: fmt.Sprintf("https://%d.test/%s", i, strings.Repeat("x", 230))}
 	}
 	document, err := s.listing(seeds)
 	require.NoError(t, err)

@@ -65,16 +65,14 @@ func (r *Remaining) Needs() []string {
 func (r *record) status(now time.Time) Status {
 	standing := r.standing(now)
 	status := Status{
-		Seed: Seed{
-			URL:       r.url,
-			UUAID:     r.peer.UUAID,
-			PublicKey: r.peer.PublicKey,
-			Rung:      standing.Rung,
-			Priority:  standing.Rung.Step().Priority,
-			Uptime:    standing.Uptime,
-			Operator:  r.operator,
-			Region:    r.region,
-		},
+		URL:                 r.url,
+		UUAID:               r.peer.UUAID,
+		PublicKey:           r.peer.PublicKey,
+		Rung:                standing.Rung,
+		Priority:            standing.Rung.Step().Priority,
+		Uptime:              standing.Uptime,
+		Operator:            r.operator,
+		Region:              r.region,
 		Demoted:             standing.Demoted,
 		EnrolledAt:          r.enrolledAt,
 		ProbedAt:            r.probedAt,

@@ -109,7 +109,7 @@ func (r *Rail) find(ctx context.Context, hash common.Hash, final uint64) (*mined
 		if amount.Sign() > 0 {
 			m.transfers = append(m.transfers, escrow.Transfer{
 				ID: id, Position: m.block, Time: time.Unix(int64(in.Time), 0).UTC(),
-				Movement: escrow.Movement{From: spell(from), To: spell(to), Asset: asset, Amount: escrow.AmountOf(amount)},
+				From: spell(from), To: spell(to), Asset: asset, Amount: escrow.AmountOf(amount),
 			})
 		}
 	}

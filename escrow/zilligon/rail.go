@@ -164,9 +164,9 @@ func (r *Rail) page(ctx context.Context, after uint64) ([]escrow.Transfer, error
 		}
 		after = row.Number
 		transfers[i] = escrow.Transfer{
-			ID:       strconv.FormatUint(row.Number, 10),
-			Movement: escrow.Movement{From: strings.ToLower(row.From), To: strings.ToLower(row.To), Asset: Asset, Amount: row.Amount},
-			Memo:     strings.ToValidUTF8(strings.TrimSpace(row.Memo), "?"), Position: row.Number, Time: row.Time.UTC(),
+			ID:   strconv.FormatUint(row.Number, 10),
+			From: strings.ToLower(row.From), To: strings.ToLower(row.To), Asset: Asset, Amount: row.Amount,
+			Memo: strings.ToValidUTF8(strings.TrimSpace(row.Memo), "?"), Position: row.Number, Time: row.Time.UTC(),
 		}
 	}
 	if len(rows) > 0 {

@@ -93,7 +93,7 @@ func TestASeedInstallsItsGrantAndHonoursItsIssuer(t *testing.T) {
 			_, _ = w.Write(earned.Bytes())
 			return
 		}
-		httpx.Reply(w, http.StatusOK, directory.Status{Seed: directory.Seed{Rung: tier.Durable}})
+		httpx.Reply(w, http.StatusOK, directory.Status{Rung: tier.Durable})
 	}))
 	defer host.Close()
 
