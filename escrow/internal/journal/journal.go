@@ -45,15 +45,13 @@ func Open[T any](path string, replay func(*T) error) (_ *Journal[T], err error) 
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	lock := flock.New(path + ".lock")
-	if locked, err := lock.TryLock(); err != nil {
-		return nil, err
-	} else if !locked {
-		return nil, ErrLocked.WithCause(errors.New(path))
-	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, errors.Join(err, lock.Unlock())
+		return nil, err
+	}
+	lock, err := claim(path)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
 	release := func() error { return errors.Join(file.Close(), lock.Unlock()) }
 
@@ -71,6 +69,20 @@ func Open[T any](path string, replay func(*T) error) (_ *Journal[T], err error) 
 		return release()
 	})
 	return j, nil
+}
+
+// claim takes the lock, which lies beside the file itself and not beside a link to it.
+func claim(path string) (*flock.Flock, error) {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil, err
+	}
+	lock := flock.New(target + ".lock")
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		err = ErrLocked.WithCause(errors.New(path))
+	}
+	return lock, err
 }
 
 // mend leaves the file ending in a whole line. It also syncs what a killed

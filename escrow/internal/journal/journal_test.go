@@ -109,6 +109,19 @@ func TestOneWriterAndAnyReaders(t *testing.T) {
 	assert.NoError(t, second.Close())
 }
 
+func TestALinkLeadsToTheSameLock(t *testing.T) {
+	path, _ := writeSample(t)
+	link := filepath.Join(t.TempDir(), "link.jsonl")
+	if err := os.Symlink(path, link); err != nil {
+		t.Skip("this system makes no links:", err)
+	}
+	first, _, err := open(path)
+	require.NoError(t, err)
+	defer first.Close()
+	_, _, err = open(link)
+	assert.ErrorIs(t, err, journal.ErrLocked)
+}
+
 func TestNothingFollowsAFailedEntry(t *testing.T) {
 	path, _ := writeSample(t)
 	j, _, err := open(path)
