@@ -179,9 +179,10 @@ func crashEverywhere(t *testing.T, only string, play func(*testing.T, *tripwire)
 			skipIfShort(t)
 			wire := &tripwire{target: point}
 			play(t, wire)
-			// The scheduler decides how often the service polls and tells, and whether the
-			// scan sees a payout before the rail reports it.
-			assert.True(t, wire.Dead() || !first || strings.Contains(point, "spent"), "the point was not reached")
+			// The scheduler decides how often the service polls and tells, whether a scan
+			// finds nothing, and whether it sees a payout before the rail reports it.
+			byChance := !first || strings.Contains(point, "idle") || strings.Contains(point, "spent")
+			assert.True(t, wire.Dead() || byChance, "the point was not reached")
 		})
 	}
 }
@@ -230,6 +231,38 @@ func TestTheBuyerDiesAtEveryRailCall(t *testing.T) {
 			})
 		}
 	}
+}
+
+// dearerRail has found that prices have risen since a ticket was made.
+type dearerRail struct{ escrow.Rail }
+
+func (r dearerRail) Resolve(ctx context.Context, ticket escrow.Ticket) (escrow.Outcome, error) {
+	outcome, err := r.Rail.Resolve(ctx, ticket)
+	if outcome.Progress == escrow.Unsent {
+		outcome.Replacement = &ticket
+	}
+	return outcome, err
+}
+
+func TestABuyerThatComesBackTooLateDoesNotPay(t *testing.T) {
+	onLedger(t, func(t *testing.T, w *world) {
+		sound := w.bob.rail
+		w.bob.rail = mortalRail{sound, &tripwire{target: "before rail Send #1"}}
+		w.start()
+		listing := w.listing()
+		listing.Lifetime = 5 * time.Minute
+		sold := w.sell(listing)
+		_, err := w.buyer.Buy(w.within(time.Minute), w.want())
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		_, err = sold()
+		require.ErrorIs(t, err, escrow.ErrExpired)
+
+		w.bob.rail = dearerRail{sound}
+		w.openBuyer()
+		_, err = w.buy(w.want())()
+		assert.ErrorIs(t, err, escrow.ErrExpired)
+		assert.Zero(t, w.gained(w.bob))
+	})
 }
 
 func TestAPurchaseIsReturnedUntilItIsDone(t *testing.T) {

@@ -166,7 +166,7 @@ func (b *Buyer) step(ctx context.Context, d *deal) (Outcome, error) {
 		if err != nil {
 			return outcome, err
 		}
-		if outcome.Progress == Unknown || outcome.Progress == Unsent && outcome.Replacement == nil {
+		if outcome.Progress == Unknown || outcome.Progress == Unsent {
 			// If it does arrive after all, the escrow refunds it.
 			return Outcome{Progress: Done, Transfer: Transfer{ID: givenUp}}, nil
 		}

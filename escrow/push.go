@@ -13,13 +13,15 @@ const sendTimeout = time.Minute
 // journal must make that durable.
 func push(ctx context.Context, rail Rail, ticket Ticket, journal func(Ticket) error) (Outcome, error) {
 	outcome, err := rail.Resolve(ctx, ticket)
-	if err != nil || outcome.Progress != Unsent {
+	switch {
+	case err != nil:
 		return outcome, err
-	}
-	if outcome.Replacement != nil {
+	case outcome.Replacement != nil:
 		return launch(ctx, rail, *outcome.Replacement, journal)
+	case outcome.Progress == Unsent:
+		return send(ctx, rail, ticket)
 	}
-	return send(ctx, rail, ticket)
+	return outcome, nil
 }
 
 // launch is the only way to a ticket's first Send, and puts it on disk before.

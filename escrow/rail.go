@@ -129,8 +129,8 @@ type Outcome struct {
 	Progress Progress
 	// Transfer is the payment, when it is [Done].
 	Transfer Transfer
-	// Replacement may come with [Unsent]. It is journalled and sent in the
-	// ticket's place; of the two, at most one can pay.
+	// Replacement may come with [Unsent] or [InFlight]. It is journalled and sent
+	// in the ticket's place; of the two, at most one can pay.
 	Replacement *Ticket
 	// Reason explains [Failed] and [Unknown], or an [InFlight] that is stuck.
 	Reason string

@@ -3,6 +3,7 @@ package evm_test
 import (
 	"errors"
 	"math/big"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -164,6 +165,25 @@ func TestAStuckPaymentIsRepricedAndPaysOnce(t *testing.T) {
 			assert.Equal(t, evmtest.Funds.Add(escrow.NewAmount(100)), m.Balance(m.bob.Address, m.Token))
 		})
 	}
+}
+
+// A buyer that is past the expiry replaces only what the network holds.
+func TestAReplacementSaysWhetherTheNodeHasTheOriginal(t *testing.T) {
+	m := newManual(t)
+	cfg := m.Config(m.alice)
+	cfg.RepriceAfter = time.Nanosecond
+	alice := m.Rail(cfg)
+	ticket := must(alice.Prepare(t.Context(), order(m.bob.Address, evm.Native, 100), nil))
+	ticket.Data = regexp.MustCompile(`"cap":\d+`).ReplaceAll(ticket.Data, []byte(`"cap":1`)) // As if prices had risen.
+	for _, want := range []escrow.Progress{escrow.Unsent, escrow.InFlight} {
+		outcome := must(alice.Resolve(t.Context(), ticket))
+		assert.Equal(t, want, outcome.Progress)
+		assert.NotNil(t, outcome.Replacement)
+		if want == escrow.Unsent {
+			require.NoError(t, alice.Send(t.Context(), ticket))
+		}
+	}
+	m.Mine()
 }
 
 func TestAnUnminedTransactionWithNoTicketIsPending(t *testing.T) {

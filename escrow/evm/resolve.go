@@ -139,5 +139,5 @@ func (r *Rail) unmined(ctx context.Context, order escrow.Order, a attempt, itsTu
 		return outcome, nil
 	}
 	replacement, err := r.signTicket(order, a)
-	return escrow.Outcome{Progress: escrow.Unsent, Replacement: &replacement}, err
+	return escrow.Outcome{Progress: outcome.Progress, Replacement: &replacement}, err
 }
