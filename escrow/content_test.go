@@ -92,7 +92,7 @@ func TestTermsAtTheSizeLimitStillGiveEvidence(t *testing.T) {
 	onLedger(t, func(t *testing.T, w *world) {
 		cheated := w.cheat(func(d *draft) {
 			d.ContentHash[0]++
-			d.Nonce = strings.Repeat("<&\u2028", 3000)
+			d.Nonce = strings.Repeat("<&\u2028", 550)
 		})
 		assert.Contains(t, cheated.Evidence.Fault, "other content")
 	})

@@ -1,6 +1,7 @@
 package escrow
 
 import (
+	"bytes"
 	"encoding/json/v2"
 	"fmt"
 
@@ -10,9 +11,13 @@ import (
 
 const (
 	signatureMember = "signature"
-	// The limits leave room for what each document embeds.
-	maxTermsSize    = 16 << 10
-	maxDocumentSize = 128 << 10
+	// These bound a document's canonical form, and leave room for what each embeds. An
+	// encoder on the way may add escapes, so a bound on the text would let the escrow
+	// take terms whose receipt the buyer then refuses.
+	maxTermsSize    = 4 << 10
+	maxDocumentSize = 64 << 10
+	// maxTextSize holds any spelling of the largest document.
+	maxTextSize = 1 << 20
 )
 
 // frame is what every signed document of this package has around its body.
@@ -28,25 +33,38 @@ func signDocument[T any](signer *keychain.Identity, version string, body T) ([]b
 
 // journalledTerms reads terms that were verified before they were journalled.
 func journalledTerms(id Hash, raw []byte) (contract, error) {
-	var document frame[Terms]
-	err := json.Unmarshal(raw, &document)
-	return contract{Terms: document.Body, id: id, raw: raw}, err
+	var whole frame[Terms]
+	err := json.Unmarshal(raw, &whole)
+	return contract{Terms: whole.Body, id: id, raw: raw}, err
 }
 
-// readDocument decodes a body, whose signature the caller must then verify. It
-// refuses unknown members: nobody should pay under a clause that they cannot read.
-func readDocument[T any](data []byte, version string, limit int) (T, *signed.Value, error) {
-	var document frame[T]
-	if len(data) > limit {
-		return document.Body, nil, fmt.Errorf("the document is over %d bytes", limit)
+// document is a signed document whose signature has yet to be verified.
+type document[T any] struct {
+	*signed.Value
+	body      T
+	canonical []byte
+}
+
+// readDocument refuses unknown members: nobody should pay under a clause that they
+// cannot read.
+func readDocument[T any](data []byte, version string, limit int) (doc document[T], err error) {
+	if len(data) > maxTextSize {
+		return doc, fmt.Errorf("the document is over %d bytes", limit)
 	}
-	value, err := signed.Parse(data)
-	if err != nil {
-		return document.Body, nil, err
+	if doc.Value, err = signed.Parse(data); err != nil {
+		return doc, err
 	}
-	if got := value.Get("version"); !got.Is(version) {
-		return document.Body, nil, fmt.Errorf("need version %s, got %.64q", version, got.Describe())
+	if got := doc.Get("version"); !got.Is(version) {
+		return doc, fmt.Errorf("need version %s, got %.64q", version, got.Describe())
 	}
-	err = json.Unmarshal(data, &document, json.RejectUnknownMembers(true))
-	return document.Body, value, err
+	if err := doc.UseCanonical(func(lent []byte) { doc.canonical = bytes.Clone(lent) }); err != nil {
+		return doc, err
+	}
+	if len(doc.canonical) > limit {
+		return doc, fmt.Errorf("the document is over %d bytes", limit)
+	}
+	var whole frame[T]
+	err = json.Unmarshal(doc.canonical, &whole, json.RejectUnknownMembers(true))
+	doc.body = whole.Body
+	return doc, err
 }

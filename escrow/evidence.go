@@ -26,16 +26,17 @@ type evidenceBody struct {
 // OpenEvidence verifies evidence offline, by opening the box again with the key
 // that it holds. Evidence against an honest seller does not verify.
 func OpenEvidence(data, box []byte) (*Evidence, error) {
-	body, value, err := readDocument[evidenceBody](data, evidenceVersion, 2*maxDocumentSize)
+	doc, err := readDocument[evidenceBody](data, evidenceVersion, 2*maxDocumentSize)
 	if err != nil {
 		return nil, ErrBadEvidence.WithCause(err)
 	}
+	body := doc.body
 	receipt, err := OpenReceipt(body.Receipt)
 	if err != nil {
 		return nil, ErrBadEvidence.WithCause(err)
 	}
 	terms := receipt.Terms
-	if err := value.Verify(signatureMember, terms.Buyer.PublicKey); err != nil {
+	if err := doc.Verify(signatureMember, terms.Buyer.PublicKey); err != nil {
 		return nil, ErrBadEvidence.WithCause(err)
 	}
 	if !receipt.Settled() || !terms.fitsKey(body.Key) || HashOf(box) != terms.BoxHash {

@@ -141,7 +141,8 @@ func (s *Service) onAccept(ctx context.Context, m *mailbox.Message, accept accep
 	if t == nil {
 		return s.answer(ctx, m.From, kindPurchase, accept.Trade, ErrUnknownTrade)
 	}
-	if err := s.checkAcceptance(t, accept); err != nil {
+	accepted, err := s.checkAcceptance(t, accept)
+	if err != nil {
 		return s.answer(ctx, m.From, kindPurchase, t.id, err)
 	}
 	s.mu.Lock()
@@ -154,21 +155,22 @@ func (s *Service) onAccept(ctx context.Context, m *mailbox.Message, accept accep
 	if err != nil {
 		return err // The agent tries again, and so does the buyer.
 	}
-	return s.answer(ctx, m.From, kindPurchase, t.id, s.takeAcceptance(t, accept, head))
+	return s.answer(ctx, m.From, kindPurchase, t.id, s.takeAcceptance(t, accepted, head))
 }
 
-func (s *Service) checkAcceptance(t *trade, accept acceptMessage) error {
-	accepted, err := t.openAcceptance(accept.Acceptance)
+// checkAcceptance returns the acceptance as it is to be kept.
+func (s *Service) checkAcceptance(t *trade, accept acceptMessage) ([]byte, error) {
+	doc, err := t.openAcceptance(accept.Acceptance)
 	if err != nil {
-		return ErrBadMessage.WithCause(err)
+		return nil, ErrBadMessage.WithCause(err)
 	}
 	if prover := s.rail.Prover(); prover != nil {
-		return prover.Verify(t.BuyerHandle, t.id, accepted.Proof)
+		err = prover.Verify(t.BuyerHandle, t.id, doc.body.Proof)
 	}
-	return nil
+	return doc.canonical, err
 }
 
-func (s *Service) takeAcceptance(t *trade, accept acceptMessage, head uint64) error {
+func (s *Service) takeAcceptance(t *trade, accepted []byte, head uint64) error {
 	if err := s.requireTradable(&t.Terms); err != nil {
 		return err
 	}
@@ -181,7 +183,7 @@ func (s *Service) takeAcceptance(t *trade, accept acceptMessage, head uint64) er
 		return ErrExpired
 	}
 	// A node that has fallen behind must not let an older transfer count.
-	return s.record(event{Type: eventAccepted, Trade: t.id, Acceptance: accept.Acceptance, Position: max(head, s.scanned)})
+	return s.record(event{Type: eventAccepted, Trade: t.id, Acceptance: accepted, Position: max(head, s.scanned)})
 }
 
 func (s *Service) onPaid(ctx context.Context, m *mailbox.Message, paid paidMessage) error {

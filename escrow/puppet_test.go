@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"sync"
 	"time"
 
@@ -117,7 +118,8 @@ func (w *world) puppet(m *member) *puppet {
 }
 
 func (w *world) send(from, to *member, kind string, body any) {
-	_, err := from.Send(w.tb.Context(), to.Peer(), body, mailbox.WithKind(kind))
+	verbatim := json.RawMessage(must(jsonv2.Marshal(body))) // An agent would escape some characters.
+	_, err := from.Send(w.tb.Context(), to.Peer(), verbatim, mailbox.WithKind(kind))
 	require.NoError(w.tb, err)
 }
 

@@ -39,7 +39,7 @@ type receiptBody struct {
 // the transfers fit the terms. Anyone can run an escrow: the caller judges
 // whether it trusts Terms.Escrow, or asks the rail with [CheckTransfer].
 func OpenReceipt(data []byte) (*Receipt, error) {
-	receipt, err := readReceipt(slices.Clone(data))
+	receipt, err := readReceipt(data)
 	if err != nil {
 		return nil, ErrBadReceipt.WithCause(err)
 	}
@@ -47,15 +47,16 @@ func OpenReceipt(data []byte) (*Receipt, error) {
 }
 
 func readReceipt(data []byte) (*Receipt, error) {
-	body, value, err := readDocument[receiptBody](data, receiptVersion, maxDocumentSize)
+	doc, err := readDocument[receiptBody](data, receiptVersion, maxDocumentSize)
 	if err != nil {
 		return nil, err
 	}
+	body := doc.body
 	terms, err := openTerms(body.Terms)
 	if err != nil {
 		return nil, err
 	}
-	if err := value.Verify(signatureMember, terms.Escrow.PublicKey); err != nil {
+	if err := doc.Verify(signatureMember, terms.Escrow.PublicKey); err != nil {
 		return nil, err
 	}
 	if _, err := terms.openAcceptance(body.Acceptance); err != nil {
@@ -66,7 +67,7 @@ func readReceipt(data []byte) (*Receipt, error) {
 	}
 	return &Receipt{
 		Trade: terms.id, Terms: terms.Terms, Payment: body.Payment,
-		Payout: body.Payout, Refund: body.Refund, Reason: body.Reason, raw: data,
+		Payout: body.Payout, Refund: body.Refund, Reason: body.Reason, raw: slices.Clone(data),
 	}, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -150,6 +151,7 @@ func TestOffersThatTheEscrowRefuses(t *testing.T) {
 			{func(d *draft) { d.Rail = "another" }, "escrow-bad-terms"},
 			{func(d *draft) { d.BuyerHandle = "BOB" }, "escrow-bad-terms"},
 			{func(d *draft) { d.Escrow = w.join("carol").Peer() }, "escrow-bad-terms"},
+			{func(d *draft) { d.Nonce = strings.Repeat("n", 4<<10) }, "escrow-bad-terms"},
 			{func(d *draft) { d.Asset = "dollars" }, "escrow-asset-not-allowed"},
 			{func(d *draft) { d.Expires = time.Now() }, "escrow-expired"},
 			{func(*draft) {}, "offered"},
@@ -158,7 +160,7 @@ func TestOffersThatTheEscrowRefuses(t *testing.T) {
 			assert.Equal(t, c.want, alice.ask("escrow.offer", w.draft(w.bob, c.change).offer()), "case %d", i)
 		}
 		assert.Equal(t, "escrow-bad-message", bob.ask("escrow.offer", w.draft(w.bob).offer()))
-		assert.EqualValues(t, 5, w.service.Stats().Refusals["escrow-bad-terms"])
+		assert.EqualValues(t, 6, w.service.Stats().Refusals["escrow-bad-terms"])
 	})
 }
 
@@ -283,7 +285,7 @@ func (r *stuckRail) Send(ctx context.Context, ticket escrow.Ticket) error {
 
 func (r *stuckRail) Resolve(ctx context.Context, ticket escrow.Ticket) (escrow.Outcome, error) {
 	if replacement := (escrow.Ticket{Order: ticket.Order, Data: []byte(`{"after":"0"}`)}); string(ticket.Data) != string(replacement.Data) {
-		return escrow.Outcome{Progress: escrow.Unsent, Replacement: &replacement}, nil
+		return escrow.Outcome{Progress: escrow.InFlight, Replacement: &replacement}, nil
 	}
 	if !r.freed.Load() {
 		return escrow.Outcome{Progress: escrow.InFlight}, nil

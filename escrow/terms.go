@@ -142,18 +142,18 @@ func signTerms(seller *keychain.Identity, terms Terms) (*contract, error) {
 }
 
 func openTerms(raw []byte) (*contract, error) {
-	terms, value, err := readDocument[Terms](raw, termsVersion, maxTermsSize)
+	doc, err := readDocument[Terms](raw, termsVersion, maxTermsSize)
 	if err == nil {
-		err = terms.validate()
+		err = doc.body.validate()
 	}
 	if err == nil {
-		err = value.Verify(signatureMember, terms.Seller.PublicKey)
+		err = doc.Verify(signatureMember, doc.body.Seller.PublicKey)
 	}
 	if err != nil {
 		return nil, ErrBadTerms.WithCause(err)
 	}
-	unsigned, err := value.Canonical(signatureMember)
-	return &contract{Terms: terms, id: HashOf(unsigned), raw: raw}, err
+	unsigned, err := doc.Canonical(signatureMember)
+	return &contract{Terms: doc.body, id: HashOf(unsigned), raw: doc.canonical}, err
 }
 
 // acceptance is the buyer's signature under a contract.
@@ -163,13 +163,13 @@ type acceptance struct {
 	Proof string `json:"proof,omitzero"`
 }
 
-func (c *contract) openAcceptance(raw []byte) (acceptance, error) {
-	accepted, value, err := readDocument[acceptance](raw, acceptanceVersion, maxProofSize)
+func (c *contract) openAcceptance(raw []byte) (document[acceptance], error) {
+	doc, err := readDocument[acceptance](raw, acceptanceVersion, maxProofSize)
 	if err != nil {
-		return acceptance{}, err
+		return doc, err
 	}
-	if accepted.Trade != c.id {
-		return acceptance{}, errors.New("the acceptance is for other terms")
+	if doc.body.Trade != c.id {
+		return doc, errors.New("the acceptance is for other terms")
 	}
-	return accepted, value.Verify(signatureMember, c.Buyer.PublicKey)
+	return doc, doc.Verify(signatureMember, c.Buyer.PublicKey)
 }
