@@ -4,6 +4,7 @@ package hook_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -86,19 +87,23 @@ func TestAHookIsKilledWithAllThatItStarted(t *testing.T) {
 }
 
 func TestAHookDiesWithTheProcessThatRunsIt(t *testing.T) {
-	dir := t.TempDir()
-	require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o600))
-	runner := testkit.Self(dir, `sleep 1; (trap '' TERM HUP; sleep 60; echo survived) > fifo & wait`)
-	require.NoError(t, runner.Start())
-	pipe, err := os.Open(filepath.Join(dir, "fifo"))
-	require.NoError(t, err)
-	defer pipe.Close()
-
-	require.NoError(t, runner.Process.Kill())
-	require.Error(t, runner.Wait())
-	said, err := io.ReadAll(pipe)
-	require.NoError(t, err)
-	require.Empty(t, string(said))
+	// The second kills its runner before that may even know of it.
+	for _, command := range []string{
+		`(trap '' TERM HUP; kill -s KILL $PPID; sleep 60; echo survived) > fifo & wait`,
+		`exec > fifo; kill -s KILL $PPID; sleep 60; echo survived`,
+	} {
+		dir := t.TempDir()
+		require.NoError(t, syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o600))
+		for range 10 {
+			pipe, err := os.OpenFile(filepath.Join(dir, "fifo"), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+			require.NoError(t, err)
+			require.ErrorContains(t, testkit.Self(dir, command).Run(), "killed")
+			require.NoError(t, syscall.SetNonblock(int(pipe.Fd()), false))
+			said, err := io.ReadAll(pipe)
+			require.NoError(t, errors.Join(err, pipe.Close()))
+			require.Empty(t, string(said))
+		}
+	}
 }
 
 func TestWhatAFinishedHookLeavesRunningIsLeftAlone(t *testing.T) {
