@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -42,21 +43,42 @@ func Main(root *cobra.Command) {
 	os.Exit(0)
 }
 
+// plainWords words the end of a context for people who do not know Go.
+var plainWords = strings.NewReplacer(context.DeadlineExceeded.Error(), "timed out", context.Canceled.Error(), "interrupted")
+
 // ErrorLine words an error for stderr. A refusal begins with its code, however it
 // was wrapped, so that scripts can match it.
 func ErrorLine(command string, err error) string {
 	line := strings.ReplaceAll(err.Error(), "\n", "; ")
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok {
-		return printable.Line(command + ": " + line)
+		return plainWords.Replace(printable.Line(command + ": " + line))
 	}
-	if context := strings.Trim(strings.Replace(line, refused.Error(), "", 1), ":; "); context != "" {
-		return printable.Line(refused.Error() + " [" + context + "]")
+	wrapping := strings.Trim(strings.Replace(line, refused.Error(), "", 1), ":; ")
+	if line = withoutIdleCause(refused).Error(); wrapping != "" {
+		line += " [" + wrapping + "]"
 	}
-	return refused.Error()
+	return plainWords.Replace(printable.Line(line))
+}
+
+// withoutIdleCause drops a cause that says only that the user's wait has ended. Of
+// a server that is out of reach, a timeout is news.
+func withoutIdleCause(refused *refusal.Error) *refusal.Error {
+	ended := slices.Contains([]error{context.DeadlineExceeded, context.Canceled}, refused.Cause)
+	if ended && !strings.HasSuffix(refused.Code, "unreachable") {
+		return refused.WithCause(nil)
+	}
+	return refused
 }
 
 // Logger returns the logger of a long-running command, which writes to stderr.
 func Logger(cmd *cobra.Command) *slog.Logger {
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{
+		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+			if err, ok := attr.Value.Any().(error); ok {
+				return slog.String(attr.Key, plainWords.Replace(err.Error()))
+			}
+			return attr
+		},
+	}))
 }

@@ -1,15 +1,20 @@
 package cli_test
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+	"unicode/utf8"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -25,6 +30,35 @@ func ExampleErrorLine() {
 	// Output:
 	// busy: Try again [read the inbox]
 	// pillar: one [2J; two
+}
+
+func TestTheEndOfAContextIsPutInPlainWords(t *testing.T) {
+	noReply := &refusal.Error{Code: "no-reply", Fix: "Wait"}
+	unreachable := &refusal.Error{Code: "carrier-unreachable", Fix: "Check"}
+	for want, err := range map[string]error{
+		"pillar: interrupted":  context.Canceled,
+		"no-reply: Wait":       noReply.WithCause(context.DeadlineExceeded),
+		"no-reply: Wait [ask]": fmt.Errorf("ask: %w", noReply.WithCause(context.Canceled)),
+		"no-reply: Wait (carrier-unreachable: Check (timed out))": noReply.WithCause(unreachable.WithCause(context.DeadlineExceeded)),
+		"carrier-unreachable: Check (timed out)":                  unreachable.WithCause(context.DeadlineExceeded),
+	} {
+		assert.Equal(t, want, cli.ErrorLine("pillar", err))
+	}
+
+	var log strings.Builder
+	cmd := &cobra.Command{}
+	cmd.SetErr(&log)
+	cli.Logger(cmd).Warn("failed", "error", context.DeadlineExceeded)
+	assert.Contains(t, log.String(), `error="timed out"`)
+}
+
+func TestPrintJSONEscapesAcrossItsBuffers(t *testing.T) {
+	text := strings.Repeat("\u202ex\u009b", 1000)
+	raw := json.RawMessage("[\"\x9b" + text + `"]`)
+	var out strings.Builder
+	require.NoError(t, cli.PrintJSON(&out, slices.Repeat([]json.RawMessage{raw}, 50)))
+	assert.True(t, utf8.ValidString(out.String()))
+	assert.Equal(t, 50*1000, strings.Count(out.String(), `\u202ex\u009b`))
 }
 
 func TestPrintJSONEscapesWhatATerminalActsOn(t *testing.T) {
