@@ -12,6 +12,7 @@ import (
 
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/examples/internal/cli"
+	"github.com/pillar-go/pillar/internal/printable"
 	"github.com/pillar-go/pillar/internal/userfile"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/mailbox"
@@ -66,9 +67,11 @@ func readNewPassphrase(cmd *cobra.Command) (passphrase string, err error) {
 		return "", err
 	case passphrase == "":
 		return "", errors.New("the new passphrase is empty; nothing was changed")
-	// What a variable cannot hold would lock the owner out.
-	case len(passphrase) > maxPassphraseSize || strings.ContainsAny(passphrase, "\x00\r\n"):
-		return "", errors.New("a passphrase is one line of text, of up to 1,024 bytes; nothing was changed")
+	// What a variable cannot hold, or a person would not type again, would lock the owner out.
+	case len(passphrase) > maxPassphraseSize || printable.Line(passphrase) != passphrase:
+		return "", errors.New("a passphrase is one line of printable UTF-8, of up to 1,024 bytes; nothing was changed")
+	case strings.TrimSpace(passphrase) != passphrase:
+		return "", errors.New("the new passphrase begins or ends with a space; nothing was changed")
 	}
 	return passphrase, nil
 }
