@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"cmp"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -56,27 +58,43 @@ func (s *Server) serveInbox(w http.ResponseWriter, r *http.Request, inbox keycha
 	s.servePage(w, r, p)
 }
 
-// servePage answers with the page that begins with p.rows, once there is room for it.
+// servePage answers with the page that begins with p.rows.
 func (s *Server) servePage(w http.ResponseWriter, r *http.Request, p *poll) {
-	if size := totalSize(p.rows); size > httpx.SmallBody {
-		if size >= chunkBytes {
-			size = max(size, chunkBytes+s.limits.MaxBodyBytes) // Other chunks follow.
-		}
-		free, err := s.pages.take(r.Context(), p.network, size, func() { p.rows = nil })
-		if err == nil {
-			defer free()
-		}
-		if err == nil && p.rows == nil {
-			p.rows, err = s.read(r, p.span)
-		}
-		if err != nil {
-			s.refuse(w, err)
-			return
-		}
+	claim, err := s.makeRoom(r, p)
+	if claim != nil {
+		defer claim.free()
+	}
+	if err != nil {
+		s.refuse(w, err)
+		return
 	}
 	rows := p.rows
 	p.rows = nil // Or the first chunk would be held all through the page.
-	s.writePage(w, r, p.span.Inbox, rows)
+	s.writePage(w, r, p.span.Inbox, rows, claim)
+}
+
+// makeRoom claims the memory for a large page. If none is free it makes the page a small
+// one, so that only a large envelope ever waits.
+func (s *Server) makeRoom(r *http.Request, p *poll) (_ *claim, err error) {
+	size := totalSize(p.rows)
+	if size <= httpx.SmallBody {
+		return nil, nil
+	}
+	if size >= chunkBytes {
+		size = max(size, chunkBytes+s.limits.MaxBodyBytes) // Other chunks follow.
+	}
+	if claim := s.pages.take(r.Context(), p.network, size, 0); claim != nil {
+		return claim, nil
+	}
+	if p.rows = slices.Clone(rowsThatFit(p.rows, httpx.SmallBody)); len(p.rows) > 0 {
+		return nil, nil
+	}
+	claim := s.pages.take(r.Context(), p.network, size, roomWait)
+	if claim == nil {
+		return nil, errNoRoom
+	}
+	p.rows, err = s.read(r, p.span)
+	return claim, err
 }
 
 // onOwnStack calls f on another goroutine and waits for it. Verifying and reading
@@ -161,10 +179,14 @@ func (s *Server) read(r *http.Request, span Span) ([]Row, error) {
 }
 
 // writePage sends the stored bytes as they are, starting with rows and reading on
-// until the page is full.
-func (s *Server) writePage(w http.ResponseWriter, r *http.Request, inbox keychain.UUAID, rows []Row) {
+// until the page is full or others need its room. A small page has no claim.
+func (s *Server) writePage(w http.ResponseWriter, r *http.Request, inbox keychain.UUAID, rows []Row, claim *claim) {
 	httpx.Start(w, http.StatusOK)
-	out := bufio.NewWriterSize(w, min(totalSize(rows)+128, 64<<10))
+	var body io.Writer = w
+	if claim != nil {
+		body = pacedPage{w, claim}
+	}
+	out := bufio.NewWriterSize(body, min(totalSize(rows)+128, strideBytes))
 	_, _ = out.WriteString(`{"envelopes":[`) // Flush reports the first error of any write.
 
 	count, size := 0, 0
@@ -179,7 +201,8 @@ func (s *Server) writePage(w http.ResponseWriter, r *http.Request, inbox keychai
 			_ = out.WriteByte('}')
 		}
 		size += totalSize(fitting)
-		if totalSize(fitting) < chunkBytes || len(fitting) < len(rows) || count == maxPageRows || out.Flush() != nil {
+		last := totalSize(fitting) < chunkBytes || len(fitting) < len(rows) || count == maxPageRows
+		if last || out.Flush() != nil || s.pages.crowded(claim.network) {
 			break
 		}
 		// If the store fails now, the page merely ends early.

@@ -14,9 +14,10 @@ import (
 const (
 	// roomBytes is the memory for large uploads, and likewise for large pages.
 	roomBytes = 128 << 20
-	// roomWait is half a client's time for a send. It cannot be endless: over HTTP/2, an
-	// upload that waits can hold up one that has room.
+	// roomWait is half a client's time for a send.
 	roomWait = 5 * time.Second
+	// uploadCopies counts the body and the opened envelope.
+	uploadCopies = 2
 )
 
 var errNoRoom = &refusal.Error{
@@ -49,33 +50,38 @@ func newRoom(limits Limits) *room {
 	return r
 }
 
-// take sets size bytes aside until free is called. If it has to wait, it first calls
-// lighten, for the caller to drop what it holds.
-func (r *room) take(ctx context.Context, network string, size int, lighten func()) (free func(), err error) {
-	ctx, cancel := context.WithTimeout(ctx, roomWait)
+// take sets size bytes aside, waiting in line for at most wait. It returns nil if they
+// are not free by then.
+func (r *room) take(ctx context.Context, network string, size int, wait time.Duration) *claim {
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	weight := min(int64(size), r.shareBytes)
 	acquire := func(pool *semaphore.Weighted) bool {
-		if pool.TryAcquire(weight) {
-			return true
-		}
-		lighten()
-		return pool.Acquire(ctx, weight) == nil
+		return pool.TryAcquire(weight) || pool.Acquire(ctx, weight) == nil
 	}
 
 	share := r.join(network)
 	if acquire(share.Weighted) {
 		if acquire(r.all) {
-			return func() {
+			return &claim{room: r, network: network, free: sync.OnceFunc(func() {
 				r.all.Release(weight)
 				share.Release(weight)
 				r.leave(network)
-			}, nil
+			})}
 		}
 		share.Release(weight)
 	}
 	r.leave(network)
-	return nil, errNoRoom
+	return nil
+}
+
+// crowded reports whether the largest transfer from network would have to wait.
+func (r *room) crowded(network string) bool {
+	trial := r.take(context.Background(), network, uploadCopies*MaxEnvelopeBytes, 0)
+	if trial != nil {
+		trial.free()
+	}
+	return trial == nil
 }
 
 func (r *room) join(network string) *roomShare {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"time"
 
@@ -99,12 +100,17 @@ func (s *Server) takeSend(w http.ResponseWriter, r *http.Request, in *send) (sen
 }
 
 func (s *Server) verifySend(w http.ResponseWriter, r *http.Request, in *send) (err error) {
-	reserve := func(size int) error {
-		free, err := s.uploads.take(r.Context(), in.network, 2*size, func() {}) // The opened envelope has a copy.
-		if err == nil {
-			context.AfterFunc(in.answered, free)
+	reserve := func(rest io.Reader, size int) (io.Reader, error) {
+		wait := roomWait
+		if r.ProtoMajor > 1 {
+			wait = strideTime / 2 // Its unread bytes can hold up all sends on its connection.
 		}
-		return err
+		claim := s.uploads.take(r.Context(), in.network, uploadCopies*size, wait)
+		if claim == nil {
+			return nil, errNoRoom
+		}
+		context.AfterFunc(in.answered, claim.free)
+		return pacedBody{rest, claim, http.NewResponseController(w)}, nil
 	}
 	if in.body, err = httpx.ReadLargeBody(w, r, MaxEnvelopeBytes, s.limits.TransferTimeout, reserve); err != nil {
 		return err

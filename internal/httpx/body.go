@@ -20,10 +20,13 @@ func ReadBody(w http.ResponseWriter, r *http.Request, limit int, timeout time.Du
 	return ReadLargeBody(w, r, limit, timeout, nil)
 }
 
-// ReadLargeBody is [ReadBody] that, once [SmallBody] bytes have come, tells reserve how
-// many there may be in all. If reserve returns a refusal, so does ReadLargeBody. After
+// Reserve is told how many bytes a large body may have in all. It returns the reader
+// through which to take the rest of them, or a refusal.
+type Reserve func(rest io.Reader, size int) (io.Reader, error)
+
+// ReadLargeBody is [ReadBody] that calls reserve once [SmallBody] bytes have come. After
 // a timeout, reserve may still be called.
-func ReadLargeBody(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration, reserve func(size int) error) ([]byte, error) {
+func ReadLargeBody(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration, reserve Reserve) ([]byte, error) {
 	body, err := readInTime(w, r, limit, timeout, reserve)
 	if err != nil && r.ProtoMajor == 1 {
 		w.Header().Set("Connection", "close") // Or net/http would wait for the rest.
@@ -31,7 +34,7 @@ func ReadLargeBody(w http.ResponseWriter, r *http.Request, limit int, timeout ti
 	return body, err
 }
 
-func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration, reserve func(int) error) ([]byte, error) {
+func readInTime(w http.ResponseWriter, r *http.Request, limit int, timeout time.Duration, reserve Reserve) ([]byte, error) {
 	if r.ContentLength > int64(limit) {
 		return nil, refusal.ErrBodyTooLarge
 	}
@@ -75,7 +78,7 @@ func limitUpload(w http.ResponseWriter, r *http.Request, timeout time.Duration) 
 	return http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) == nil
 }
 
-func read(r *http.Request, limit int, reserve func(int) error) ([]byte, error) {
+func read(r *http.Request, limit int, reserve Reserve) ([]byte, error) {
 	body, err := readAll(r.Body, r.ContentLength, limit, reserve)
 	if _, hostsLimit := errors.AsType[*http.MaxBytesError](err); hostsLimit {
 		return nil, refusal.ErrBodyTooLarge // Sending it again would not help.
@@ -92,7 +95,7 @@ func ReadAll(body io.Reader, length int64, limit int) ([]byte, error) {
 	return readAll(body, length, limit, nil)
 }
 
-func readAll(body io.Reader, length int64, limit int, reserve func(int) error) ([]byte, error) {
+func readAll(body io.Reader, length int64, limit int, reserve Reserve) ([]byte, error) {
 	buffer := bytes.NewBuffer(make([]byte, 0, min(max(length, 0), SmallBody)+bytes.MinRead))
 	part := &io.LimitedReader{R: body, N: min(int64(limit)+1, SmallBody)}
 	if _, err := buffer.ReadFrom(part); err != nil {
@@ -105,10 +108,12 @@ func readAll(body io.Reader, length int64, limit int, reserve func(int) error) (
 			size = int(min(length, int64(limit)))
 		}
 		if reserve != nil {
-			if err := reserve(size); err != nil {
+			rest, err := reserve(body, size)
+			if err != nil {
 				_, _ = io.Copy(io.Discard, part) // A client that is still writing would miss the answer.
 				return nil, err
 			}
+			part.R = rest
 		}
 		if length > SmallBody {
 			buffer.Grow(max(size-SmallBody, 0) + bytes.MinRead)

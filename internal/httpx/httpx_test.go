@@ -40,9 +40,9 @@ func TestLargeBodiesAreReservedAndReadWhole(t *testing.T) {
 			r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
 			r.ContentLength = int64(announced)
 			reserved := 0
-			got, err := httpx.ReadLargeBody(httptest.NewRecorder(), r, limit, time.Hour, func(size int) error {
+			got, err := httpx.ReadLargeBody(httptest.NewRecorder(), r, limit, time.Hour, func(rest io.Reader, size int) (io.Reader, error) {
 				reserved += size
-				return nil
+				return rest, nil
 			})
 			if size > limit {
 				require.ErrorIs(t, err, refusal.ErrBodyTooLarge)
