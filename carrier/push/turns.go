@@ -25,7 +25,7 @@ const (
 )
 
 // turnTaker is one watcher's transport. It makes a large page wait for its turn, which
-// lasts until the next request or [turnTaker.endTurn].
+// lasts until the next long-poll or [turnTaker.endTurn].
 type turnTaker struct {
 	next  http.RoundTripper
 	turns *semaphore.Weighted
@@ -36,9 +36,12 @@ type turnTaker struct {
 }
 
 func (t *turnTaker) RoundTrip(request *http.Request) (*http.Response, error) {
-	t.endTurn()
+	// A read that does not wait may be a check of the cursor, made with the page in hand.
+	if request.URL.Query().Get("wait") != "0" {
+		t.endTurn()
+	}
 	response, err := t.next.RoundTrip(request)
-	if err != nil || isSmall(response) {
+	if err != nil || t.cancelTurn != nil || isSmall(response) {
 		return response, err
 	}
 	if t.turns.TryAcquire(1) {
