@@ -55,7 +55,7 @@ func (in *inbox) runHook(ctx context.Context, agent *mailbox.Agent, s summary, p
 	if err != nil {
 		return err
 	}
-	output, err := in.notify.Run(ctx, stdin.Bytes(), map[string]string{
+	output, err := in.notify.Run(ctx, &stdin, map[string]string{
 		"PILLAR_NEW": strconv.Itoa(s.New), "PILLAR_UNREAD": strconv.Itoa(s.Unread), "PILLAR_UUAID": s.UUAID.String(), "PILLAR_HOME": dir,
 	})
 	echo := in.stdout

@@ -3,10 +3,10 @@
 package hook
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -50,7 +50,7 @@ type Output struct {
 
 // Run runs the hook once. It inherits no variable that begins with PILLAR_, since
 // those hold passphrases and keys; variables gives it its own, by name.
-func (h Hook) Run(ctx context.Context, stdin []byte, variables map[string]string) (Output, error) {
+func (h Hook) Run(ctx context.Context, stdin io.Reader, variables map[string]string) (Output, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, h.Timeout, ErrTimeout.WithCause(fmt.Errorf("after %s", h.Timeout)))
 	defer cancel()
 	ctx, abort := context.WithCancelCause(ctx)
@@ -59,7 +59,7 @@ func (h Hook) Run(ctx context.Context, stdin []byte, variables map[string]string
 	stdout := &bounded{room: MaxOutput, onFull: func() { abort(ErrTooLarge) }}
 	stderr := &bounded{room: maxDiagnostics, onFull: func() {}}
 	cmd := shell(ctx, h.Command)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(stdin), stdout, stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	cmd.Env, cmd.WaitDelay = environment(variables), lingerTime
 
 	err := runTethered(cmd)

@@ -3,6 +3,7 @@
 package hook_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -32,13 +34,13 @@ func TestMain(m *testing.M) {
 
 func ExampleHook_Run() {
 	h := hook.Hook{Command: `echo "$PILLAR_FROM says $(cat)"`, Timeout: time.Minute}
-	output, err := h.Run(context.Background(), []byte("$(reboot-nothing)"), map[string]string{"PILLAR_FROM": "bob\x00\x1b"})
+	output, err := h.Run(context.Background(), strings.NewReader("$(reboot-nothing)"), map[string]string{"PILLAR_FROM": "bob\x00\x1b"})
 	fmt.Printf("%q %v\n", output.Stdout, err)
 	// Output: "bob   says $(reboot-nothing)\n" <nil>
 }
 
 func run(t *testing.T, command string) (hook.Output, error) {
-	return hook.Hook{Command: command, Timeout: time.Minute}.Run(t.Context(), make([]byte, 1<<20), nil)
+	return hook.Hook{Command: command, Timeout: time.Minute}.Run(t.Context(), bytes.NewReader(make([]byte, 1<<20)), nil)
 }
 
 func TestNoPillarVariableIsInherited(t *testing.T) {

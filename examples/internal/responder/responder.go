@@ -3,12 +3,12 @@
 package responder
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os/exec"
 	"strings"
@@ -16,6 +16,9 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/examples/internal/agentcmd"
 	"github.com/pillar-go/pillar/examples/internal/hook"
 	"github.com/pillar-go/pillar/internal/ratelimit"
@@ -26,8 +29,14 @@ import (
 // ExitRetry is the exit status by which a hook asks to be run again later.
 const ExitRetry = 75
 
-// maxWaiting bounds the requests that wait in memory for their sender's turn.
-const maxWaiting = 500
+const (
+	// maxWaiting bounds the requests that wait in memory for their sender's turn. One
+	// counts again for each waitingUnit of its payload.
+	maxWaiting  = 500
+	waitingUnit = 512 << 10
+	// maxLargeBytes bounds the payloads of a blob's size that hooks have at once.
+	maxLargeBytes = 64 << 20
+)
 
 // Config configures [Attach].
 type Config struct {
@@ -53,19 +62,26 @@ type responder struct {
 	Config
 	agent    *mailbox.Agent
 	answered *ratelimit.Window
-	waiting  atomic.Int32
+	waiting  atomic.Int64
 	// running bounds the hooks, since a request that has waited goes on in a full pool.
-	running chan struct{}
+	running *semaphore.Weighted
+	large   *semaphore.Weighted
 }
 
 // Attach has agent answer requests whenever it runs. Mail of any other kind stays
 // unread, so two responders never answer each other's acks and replies.
 func Attach(agent *mailbox.Agent, config Config) {
+	agent.Handle(mailbox.AnyRequest, newResponder(agent, config).handle)
+}
+
+func newResponder(agent *mailbox.Agent, config Config) *responder {
 	config.Policy = cmp.Or(config.Policy, mailbox.PolicyDirectory)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Cap = cmp.Or(config.Cap, -1)
-	r := &responder{Config: config, agent: agent, answered: ratelimit.New(time.Minute), running: make(chan struct{}, max(config.Workers, 1))}
-	agent.Handle(mailbox.AnyRequest, r.handle)
+	return &responder{
+		Config: config, agent: agent, answered: ratelimit.New(time.Minute),
+		running: semaphore.NewWeighted(int64(max(config.Workers, 1))), large: semaphore.NewWeighted(maxLargeBytes),
+	}
 }
 
 func (r *responder) handle(ctx context.Context, m *mailbox.Message) error {
@@ -99,8 +115,9 @@ func (r *responder) handle(ctx context.Context, m *mailbox.Message) error {
 // awaitTurn holds a request that is over the cap back, so that a backlog or a replay
 // loses none.
 func (r *responder) awaitTurn(ctx context.Context, m *mailbox.Message, wait time.Duration) error {
-	defer r.waiting.Add(-1)
-	if r.waiting.Add(1) > maxWaiting {
+	weight := int64(1 + len(m.Payload)/waitingUnit)
+	defer r.waiting.Add(-weight)
+	if r.waiting.Add(weight) > maxWaiting {
 		return mailbox.Reject(refusal.ErrRateLimited.Code,
 			fmt.Sprintf("This responder answers %d requests a minute for each sender; ask again later", r.Cap))
 	}
@@ -120,17 +137,22 @@ func (r *responder) takeTurn(m *mailbox.Message) (wait time.Duration, ok bool) {
 }
 
 func (r *responder) runHook(ctx context.Context, m *mailbox.Message) (answer any, err error) {
-	select {
-	case r.running <- struct{}{}:
-		defer func() { <-r.running }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	// Writing a request out takes several copies of it, so large ones take turns.
+	if size := min(len(m.Payload), maxLargeBytes); blob.Needed(size) {
+		if err := r.large.Acquire(ctx, int64(size)); err != nil {
+			return nil, err
+		}
+		defer r.large.Release(int64(size))
 	}
-	var request bytes.Buffer
-	if err := agentcmd.WriteJSON(&request, m); err != nil {
-		return nil, mailbox.Permanent(err)
+	if err := r.running.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
-	output, err := r.Hook.Run(ctx, request.Bytes(), map[string]string{
+	defer r.running.Release(1)
+
+	request, feed := io.Pipe()
+	defer request.Close()
+	go func() { feed.CloseWithError(agentcmd.WriteJSON(feed, m)) }()
+	output, err := r.Hook.Run(ctx, request, map[string]string{
 		"PILLAR_HOME": r.Home, "PILLAR_UUAID": m.To.String(), "PILLAR_FROM": m.From.String(), "PILLAR_ID": m.ID, "PILLAR_KIND": m.Kind,
 	})
 	if output.Stderr != "" {
