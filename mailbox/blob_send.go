@@ -178,7 +178,7 @@ func (a *Agent) upload(ctx context.Context, t transfer) error {
 			return err
 		}
 		return a.queueRef(tx, t.seq, env)
-	}, topicOutbox, topicMail(r.id))
+	}, topicOutbox, topicRequeued, topicMail(r.id))
 }
 
 func (a *Agent) queueRef(tx *sqlitedb.Tx, seq int64, env *envelope.Envelope) error {

@@ -56,16 +56,18 @@ func (c *courier) run(ctx context.Context) {
 	a := c.agent
 	changed, stop := a.box.signals.Watch(topicOutbox)
 	defer stop()
+	requeued, stop := a.box.signals.Watch(topicRequeued)
+	defer stop()
 	delays := retry.Delays(time.Second, time.Minute)
 	var pauseEnds time.Time
 	for adopt := true; ; {
 		last := a.closing.begun()
-		r := &round{courier: c, events: make(chan delivery)}
+		r := &round{courier: c, events: make(chan delivery), recording: map[int64]bool{}}
 		if adopt {
 			r.err = a.adoptOutbox(ctx, c.url)
 		}
 		adopted := adopt && r.err == nil
-		r.run(ctx, changed)
+		r.run(ctx, changed, requeued)
 		if last || ctx.Err() != nil {
 			return
 		}

@@ -110,6 +110,9 @@ type topic string
 const (
 	topicQueue  topic = "queue"
 	topicOutbox topic = "outbox"
+	// topicRequeued is woken when outbound mail becomes due under its old seq, which a
+	// courier may have passed: it was replayed, or its blob was uploaded.
+	topicRequeued topic = "requeued"
 	// topicCarriers is woken when a carrier stops taking mail.
 	topicCarriers topic = "carriers"
 	// topicSent is woken when a carrier has had its last word on any mail.

@@ -48,7 +48,7 @@ func (b *Mailbox) Replay(ctx context.Context, seq int64) error {
 			return tx.Exec(`UPDATE outbox SET refused = 0, refused_by = '[]', reason = '' WHERE seq = ?`, seq)
 		}
 		return wrongState(entry)
-	}, topicQueue, topicOutbox)
+	}, topicQueue, topicOutbox, topicRequeued)
 }
 
 // Dismiss gives up on mail that is quarantined, dead-lettered, unfetched, refused or

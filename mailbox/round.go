@@ -3,9 +3,13 @@ package mailbox
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 )
+
+// lookBackEvery is how often a round may read the outbox anew, at the most.
+const lookBackEvery = time.Second
 
 // round sends until the carrier has everything or something fails.
 type round struct {
@@ -15,6 +19,8 @@ type round struct {
 	deferred []job
 	// flying counts requests, and unfinished also the recording of their results.
 	flying, unfinished int
+	// recording has the mail that the carrier has answered for, and the outbox still lists.
+	recording map[int64]bool
 	// seen is the newest mail that was read, and tried the newest that was posted.
 	seen, tried int64
 	// long is set if there was more than a page of mail.
@@ -27,9 +33,10 @@ type round struct {
 // delivery is reported twice: when the carrier has answered, so that the line
 // need not wait for a commit, and when that has been recorded.
 type delivery struct {
-	job      job
-	recorded bool
-	err      error
+	job job
+	// posted is not set for a copy that was not due.
+	posted, recorded bool
+	err              error
 }
 
 func (a *Agent) scheduleCopies(ctx context.Context, url string) *schedule {
@@ -42,9 +49,10 @@ func (a *Agent) scheduleCopies(ctx context.Context, url string) *schedule {
 	})
 }
 
-func (r *round) run(ctx context.Context, changed <-chan struct{}) {
+func (r *round) run(ctx context.Context, changed, requeued <-chan struct{}) {
 	jobs := r.agent.scheduleCopies(ctx, r.url)
 	defer func() { r.seen, r.long = jobs.scanned, jobs.long }()
+	var lookBack <-chan time.Time
 	for {
 		for r.err == nil && r.flying < r.window {
 			if !r.startNext(ctx, jobs) {
@@ -58,6 +66,14 @@ func (r *round) run(ctx context.Context, changed <-chan struct{}) {
 		case <-changed:
 			r.outboxChanged = true
 			jobs.refresh()
+		case <-requeued:
+			// The next round would find it, but that of a busy agent never comes.
+			if lookBack == nil {
+				lookBack = time.After(lookBackEvery)
+			}
+		case <-lookBack:
+			lookBack, r.err = nil, cmp.Or(r.err, r.agent.adoptOutbox(ctx, r.url))
+			jobs.rewind()
 		case event := <-r.events:
 			r.note(event, jobs)
 		}
@@ -73,6 +89,9 @@ func (r *round) startNext(ctx context.Context, jobs *schedule) bool {
 	case err != nil:
 		r.err = err
 		return false
+	case ok && r.recording[j.position]:
+		jobs.release(j.line) // A rewind has found it again.
+		return true
 	case ok && r.suspects[j.line]:
 		r.deferred = append(r.deferred, j)
 		return true
@@ -96,7 +115,7 @@ func (r *round) carry(ctx context.Context, j job) {
 			err = verdict
 		}
 	}
-	r.events <- delivery{job: j, err: err}
+	r.events <- delivery{job: j, posted: p != nil, err: err}
 	if p != nil && err == nil {
 		err = a.recordDelivery(ctx, r.url, p, verdict)
 	}
@@ -107,8 +126,10 @@ func (r *round) note(event delivery, jobs *schedule) {
 	r.err = cmp.Or(r.err, event.err)
 	if event.recorded {
 		r.unfinished--
+		delete(r.recording, event.job.position)
 		return
 	}
+	r.recording[event.job.position] = event.posted
 	r.flying--
 	switch {
 	case event.err == nil:
