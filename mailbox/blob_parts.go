@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -100,7 +101,11 @@ func endFile(tx *sqlitedb.Tx, file int64, r *record, added bool) error {
 	if !added {
 		return tx.Exec(`DELETE FROM files WHERE id = ? AND seq IS NULL`, file)
 	}
-	return tx.Exec(`UPDATE files SET seq = ? WHERE id = ?`, r.seq, file)
+	err := tx.Exec(`UPDATE files SET seq = ? WHERE id = ?`, r.seq, file)
+	if err == nil && tx.Changes() == 0 {
+		return errors.New("mailbox: storing this file took more than a day, and its parts were cleared away")
+	}
+	return err
 }
 
 // sealParts lends each part of content to put, and then gives r its payload and its

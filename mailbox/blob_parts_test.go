@@ -85,3 +85,24 @@ func TestALargePayloadWithAKeyIsStoredOnce(t *testing.T) {
 		require.True(w, kept.Text() == oversized)
 	})
 }
+
+// stall is the end of a file, which is reported only after it has run.
+type stall func()
+
+func (s stall) Read([]byte) (int, error) {
+	s()
+	return 0, io.EOF
+}
+
+func TestAFileWhosePartsWereClearedAwayIsNotSent(t *testing.T) {
+	inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+		file := io.MultiReader(strings.NewReader(strings.Repeat("x", 2<<20)), stall(func() {
+			require.NoError(w, w.alice.Mailbox().Exec("UPDATE files SET at = 0")) // As when the clock jumps.
+			w.sendFile(w.alice, "another")
+		}))
+		_, err := w.alice.SendFile(w.Context(), w.bob.Peer(), file)
+		require.ErrorContains(w, err, "more than a day")
+		_, err = w.alice.Mailbox().Verify(w.Context())
+		require.NoError(w, err)
+	})
+}
