@@ -56,6 +56,7 @@ func TestTimeoutSaysHowFarTheRequestCame(t *testing.T) {
 		require.True(t, acked.Sent && acked.Acked)
 		require.True(t, unacked.Sent && !unacked.Acked)
 		require.ErrorContains(t, unacked, "was not acked")
+		require.ErrorContains(t, unacked, "has a handler for this kind")
 
 		net.Carrier.Stop()
 		unsent := ask("request")

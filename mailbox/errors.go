@@ -80,7 +80,7 @@ func (e *NoReplyError) Unwrap() error {
 	case e.Acked:
 		progress = "was acked but not yet answered; wait longer"
 	case e.Sent:
-		progress = "was not acked; check that the recipient is running and shares a carrier"
+		progress = "was not acked; check that the recipient is running, shares a carrier, has a handler for this kind, and admits you under its consent policy"
 	}
 	return &refusal.Error{Code: "no-reply", Fix: fmt.Sprintf("Request %s %s", e.ID, progress), Cause: e.Cause}
 }
