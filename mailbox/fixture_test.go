@@ -200,6 +200,28 @@ func requireFixtureGoesOn(t *testing.T, bob *mailbox.Agent, next *successor) {
 	assert.Equal(t, "question", reply.Text())
 }
 
+// A migration that is edited, instead of followed by another, would leave the files
+// of earlier releases behind.
+func TestAnOldMailboxGetsTheSchemaOfANewOne(t *testing.T) {
+	schemaOf := func(dir string) (statements []string) {
+		path := filepath.Join(dir, "ledger.db")
+		box, err := mailbox.Open(path)
+		require.NoError(t, err)
+		require.NoError(t, box.Close())
+		conn, err := sqlite.OpenConn(path)
+		require.NoError(t, err)
+		defer conn.Close()
+		require.NoError(t, sqlitex.ExecuteTransient(conn, "SELECT sql FROM sqlite_schema ORDER BY name", &sqlitex.ExecOptions{
+			ResultFunc: func(row *sqlite.Stmt) error {
+				statements = append(statements, row.ColumnText(0))
+				return nil
+			},
+		}))
+		return statements
+	}
+	require.Equal(t, schemaOf(t.TempDir()), schemaOf(fixtureHome(t)))
+}
+
 func TestMailboxOfANewerVersionIsRefusedByName(t *testing.T) {
 	path := filepath.Join(fixtureHome(t), "ledger.db")
 	conn, err := sqlite.OpenConn(path)
