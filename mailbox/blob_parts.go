@@ -1,7 +1,6 @@
 package mailbox
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -11,11 +10,11 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"net"
 	"time"
 
 	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
-	"github.com/pillar-go/pillar/refusal"
 )
 
 // Whatever travels as a blob is stored in parts of partSize, because SQLite holds a
@@ -71,9 +70,9 @@ func (a *Agent) enqueueBulk(tx *sqlitedb.Tx, mail *outgoing) (added bool, err er
 	if err != nil {
 		return false, err
 	}
-	content := bytes.NewReader(mail.bulk)
+	content := net.Buffers(mail.bulk.pieces())
 	mail.bulk = nil
-	err = a.vault.sealParts(&mail.record, content, func(part int64, sealed []byte) error { return putPart(tx, file, part, sealed) })
+	err = a.vault.sealParts(&mail.record, &content, func(part int64, sealed []byte) error { return putPart(tx, file, part, sealed) })
 	if err != nil {
 		return false, err
 	}
@@ -122,7 +121,7 @@ func (v vault) sealParts(r *record, content io.Reader, put func(part int64, seal
 			return fmt.Errorf("read the file: %w", err)
 		}
 		if info.Size += int64(n); info.Size > blob.MaxSize {
-			return refusal.ErrBlobTooLarge.WithCause(fmt.Errorf("a file may have up to %d bytes", blob.MaxSize))
+			return tooLarge("A file may have up to %d bytes; split it", blob.MaxSize)
 		}
 		if n == 0 {
 			break

@@ -11,7 +11,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pillar-go/pillar/blob"
 	"github.com/pillar-go/pillar/mailbox"
+	"github.com/pillar-go/pillar/mailbox/mailboxtest"
+	"github.com/pillar-go/pillar/refusal"
 )
 
 func TestVerifyCoversWhatTravelledAsABlob(t *testing.T) {
@@ -55,22 +58,43 @@ func TestAFileThatIsPrunedWhileItIsOpenIsNoDamage(t *testing.T) {
 
 func TestALargePayloadIsCopiedOnlyAFewTimes(t *testing.T) {
 	const size = 8 << 20
-	for shape, payload := range map[string]json.RawMessage{
-		"one string":   []byte(`{"text":"` + strings.Repeat("x", size) + `"}`),
-		"many members": []byte(`{` + strings.Repeat(`"member":1234567890,`, size/20) + `"last":0}`),
+	for shape, payload := range map[string]any{
+		"a text":       mailbox.Text(strings.Repeat("x", size)),
+		"many members": json.RawMessage(`{` + strings.Repeat(`"member":1234567890,`, size/20) + `"last":0}`),
 	} {
 		inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			_, err := w.alice.Send(w.Context(), w.bob.Peer(), payload)
-			require.NoError(w, err)
-			handled := w.settle(0)
-			runtime.ReadMemStats(&after)
+			var handled []*mailbox.Message
+			allocated := allocatedBy(func() {
+				_, err := w.alice.Send(w.Context(), w.bob.Peer(), payload)
+				require.NoError(w, err)
+				handled = w.settle(0)
+			})
 			require.Len(w, handled, 1)
-			require.True(w, string(payload) == string(handled[0].Payload))
-			require.Less(w, int(after.TotalAlloc-before.TotalAlloc)/size, 12, "copies of %s, in both agents and the network together", shape)
+			sent, err := json.Marshal(payload)
+			require.NoError(w, err)
+			require.True(w, string(sent) == string(handled[0].Payload))
+			require.Less(w, allocated/size, 11, "copies of %s, in both agents and the network together", shape)
 		})
 	}
+}
+
+func TestAPayloadThatNoBlobHoldsIsRefusedWithoutACopy(t *testing.T) {
+	alice, text := mailboxtest.New(t).Agent(), strings.Repeat("1", blob.MaxSize+1)
+	for _, payload := range []any{mailbox.Text(text), json.RawMessage(text)} {
+		var err error
+		allocated := allocatedBy(func() { _, err = alice.Send(t.Context(), alice.Peer(), payload) })
+		require.ErrorIs(t, err, refusal.ErrBlobTooLarge)
+		require.ErrorContains(t, err, "The payload is 52428785 bytes")
+		require.Less(t, allocated, len(text)/2)
+	}
+}
+
+func allocatedBy(f func()) int {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return int(after.TotalAlloc - before.TotalAlloc)
 }
 
 func TestALargePayloadWithAKeyIsStoredOnce(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 	"github.com/pillar-go/pillar/keychain"
 	"github.com/pillar-go/pillar/refusal"
-	"github.com/pillar-go/pillar/tier"
 )
 
 // mailLifetime is how long carriers keep mail, and so how long a blob is renewed.
@@ -53,22 +52,20 @@ func (a *Agent) SendFile(ctx context.Context, to keychain.Peer, file io.Reader, 
 	return mail.id, a.awaitAcceptance(ctx, mail)
 }
 
-// fitsNoEnvelope spares sealing a payload only to measure it. Sealing doubles it.
-func fitsNoEnvelope(plaintext []byte) bool { return 2*len(plaintext) > tier.MaxBodyBytes }
-
 // sealAsBlob is seal for a payload that the carriers refuse with tooLarge.
-func (a *Agent) sealAsBlob(d draft, plaintext []byte, tooLarge error) (*outgoing, error) {
-	if len(plaintext) > blob.MaxSize {
-		return nil, refusal.ErrBlobTooLarge.WithCause(fmt.Errorf("the payload is %d bytes and a blob holds %d", len(plaintext), blob.MaxSize))
+func (a *Agent) sealAsBlob(d draft, tooLarge error) (*outgoing, error) {
+	size := d.payload.size()
+	if err := checkBlobSize(size); err != nil {
+		return nil, err
 	}
 	mail, err := a.newBlobMail(d)
 	if errors.Is(err, blob.ErrNoBroker) {
-		return nil, fmt.Errorf("%w; it would travel as a blob if both agents had a broker, from HomeConfig.Brokers or settings.json", tooLarge)
+		return nil, needsBroker(size, tooLarge)
 	}
 	if err != nil {
 		return nil, err
 	}
-	mail.bulk = plaintext
+	mail.bulk = d.payload
 	return mail, nil
 }
 

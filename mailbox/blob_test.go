@@ -204,6 +204,11 @@ func TestWithoutABrokerTheErrorSaysWhatToDo(t *testing.T) {
 	_, err := alice.Send(t.Context(), alice.Peer(), oversized)
 	require.ErrorIs(t, err, refusal.ErrOverTierLimit)
 	require.ErrorContains(t, err, "HomeConfig.Brokers")
+	_, err = alice.Send(t.Context(), alice.Peer(), mailbox.Text(strings.Repeat("x", 1<<20)))
+	require.ErrorContains(t, err, "blob-too-large: The payload is 1024 KiB, and about 255 KiB fits inline")
+	require.ErrorContains(t, err, "HomeConfig.Brokers")
+	_, err = alice.Send(t.Context(), alice.Peer(), mailbox.Text(strings.Repeat("x", 255<<10)))
+	require.NoError(t, err, "so much does fit")
 	_, err = alice.SendFile(t.Context(), alice.Peer(), strings.NewReader("file"))
 	require.ErrorIs(t, err, blob.ErrNoBroker)
 }

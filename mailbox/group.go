@@ -13,14 +13,13 @@ import (
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 	"github.com/pillar-go/pillar/internal/wiretime"
 	"github.com/pillar-go/pillar/keychain"
-	"github.com/pillar-go/pillar/refusal"
 )
 
 // maxMembersWithKeys is the size up to which every message to a group repeats its
 // members' keys. In a larger one only "create" and "add" carry them.
 const maxMembersWithKeys = 32
 
-// maxGroupBytes bounds a payload times its copies, which are in memory together.
+// maxGroupBytes bounds a payload times its copies, which are written in one transaction.
 const maxGroupBytes = 64 << 20
 
 // CreateGroup starts a group of this agent and the given peers, and tells them.
@@ -142,16 +141,17 @@ func (a *Agent) tellGroup(ctx context.Context, mail groupMail) (messageID string
 			header.Keys[peer.UUAID] = peer.PublicKey.String()
 		}
 	}
-	copies, err := a.sealCopies(header, recipients, mail.payload, o)
+	content, err := groupPayload(header, mail.payload, len(recipients))
 	if err != nil {
 		return "", err
 	}
 
-	err = a.box.write(ctx, func(tx *sqlitedb.Tx) error {
-		if err := a.enqueueAll(tx, copies); err != nil {
+	var copies []*outgoing
+	err = a.box.write(ctx, func(tx *sqlitedb.Tx) (err error) {
+		if copies, err = a.enqueueCopies(tx, content, recipients, o); err != nil {
 			return err
 		}
-		_, err := header.apply(tx, &a.vault, a.sender().UUAID)
+		_, err = header.apply(tx, &a.vault, a.sender().UUAID)
 		return err
 	}, topicOutbox)
 	if err != nil {
@@ -184,7 +184,8 @@ func (a *Agent) resolveMembers(ctx context.Context, mail groupMail) (recipients 
 	return recipients, unknown, nil
 }
 
-func (a *Agent) sealCopies(header *groupHeader, recipients []keychain.Peer, value any, o sendOptions) (copies []*outgoing, err error) {
+// groupPayload returns what each of so many copies holds.
+func groupPayload(header *groupHeader, value any, copies int) (*payload, error) {
 	headerJSON, err := marshal(header)
 	if err != nil {
 		return nil, err
@@ -196,23 +197,34 @@ func (a *Agent) sealCopies(header *groupHeader, recipients []keychain.Peer, valu
 	if err := content.requireObject("mail to a group"); err != nil {
 		return nil, err
 	}
-	if size := len(content.raw); size > maxGroupBytes/max(len(recipients), 1) {
-		return nil, refusal.ErrBlobTooLarge.WithCause(fmt.Errorf("%d copies of %d bytes are over the %d MiB that one message to a group may have; send each member its own",
-			len(recipients), size, maxGroupBytes>>20))
+	if size := content.size(); size > maxGroupBytes/max(copies, 1) {
+		return nil, tooLarge("%d copies of %d bytes are over the %d MiB that one message to a group may have; send each member its own",
+			copies, size, maxGroupBytes>>20)
 	}
-	content = content.with(memberGroup, headerJSON)
+	return content.with(memberGroup, headerJSON), nil
+}
+
+// enqueueCopies seals within the transaction, so that one copy at a time is in
+// memory. It returns them without their bodies.
+func (a *Agent) enqueueCopies(tx *sqlitedb.Tx, content *payload, recipients []keychain.Peer, o sendOptions) (copies []*outgoing, err error) {
 	for _, to := range recipients {
 		d, err := a.compose(to, nil, o)
 		if err != nil {
 			return nil, err
 		}
 		d.payload = content
-		sealed, err := a.seal(d)
+		mail, err := a.seal(d)
 		if err != nil {
 			return nil, err
 		}
-		sealed.inGroup = true
-		copies = append(copies, sealed)
+		mail.inGroup = true
+		if _, err := a.enqueue(tx, mail); err != nil {
+			return nil, err
+		}
+		if !mail.travelsAsBlob() {
+			mail.envelope, mail.payload = nil, nil
+		}
+		copies = append(copies, mail)
 	}
 	return copies, nil
 }

@@ -118,3 +118,27 @@ func TestCopiesForAGroupAreBounded(t *testing.T) {
 		require.ErrorIs(t, err, refusal.ErrBlobTooLarge)
 	})
 }
+
+func TestAGroupMessageThatCannotBeSealedForOneMemberGoesToNone(t *testing.T) {
+	onNetwork(t, func(t *testing.T, net *mailboxtest.Network) {
+		alice, bob := net.Agent(), net.Agent()
+		wrongKey := keychain.Peer{UUAID: testkit.Identity(t, "carol").UUAID(), PublicKey: bob.Peer().PublicKey}
+		_, err := alice.CreateGroup(t.Context(), "ops", bob.Peer(), wrongKey)
+		require.ErrorIs(t, err, refusal.ErrKeyUUAIDMismatch)
+		require.Empty(t, entries(t, alice, mailbox.Query{}))
+		require.Empty(t, groups(t, alice))
+	})
+}
+
+func TestAGroupMessageTravelsAsBlobs(t *testing.T) {
+	inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+		group, err := w.alice.CreateGroup(w.Context(), "ops", w.net.Agent().Peer(), w.bob.Peer())
+		require.NoError(w, err)
+		_, err = w.alice.SendGroup(w.Context(), group.ID, mailbox.Text(oversized))
+		require.NoError(w, err)
+		handled := w.settle(0)
+		require.Len(w, handled, 2)
+		require.True(w, handled[1].Text() == oversized)
+		require.Equal(w, group.ID, handled[1].Group.ID)
+	})
+}

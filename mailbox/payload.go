@@ -126,6 +126,12 @@ func (p *payload) members(yield func(member) bool) {
 
 // userPayload marshals what a caller wants to send.
 func userPayload(value any) (*payload, error) {
+	if text, ok := value.(Text); ok { // Its MarshalJSON would cost three more copies.
+		if err := checkBlobSize(len(text)); err != nil {
+			return nil, err
+		}
+		return emptyObject().with("text", quote(string(text))), nil
+	}
 	raw, verbatim := value.(json.RawMessage)
 	if value == nil || verbatim && len(raw) == 0 {
 		return emptyObject(), nil
@@ -135,6 +141,9 @@ func userPayload(value any) (*payload, error) {
 		if raw, err = marshal(value); err != nil {
 			return nil, refusal.ErrBadPayload.WithCause(err)
 		}
+	}
+	if err := checkBlobSize(len(raw)); err != nil {
+		return nil, err
 	}
 	p, err := parsePayload(raw)
 	if err != nil {
@@ -197,28 +206,42 @@ func (p *payload) with(name string, value []byte) *payload {
 	return &more
 }
 
-func (p *payload) bytes() []byte {
-	if len(p.taken)+len(p.added) == 0 {
-		return p.raw
+// pieces returns, without a copy, the JSON of a payload from which nothing was taken.
+func (p *payload) pieces() [][]byte {
+	if len(p.added) == 0 {
+		return [][]byte{p.raw}
 	}
-	size := len(p.raw)
-	for _, m := range p.added {
-		size += len(m.quoted) + len(m.value) + len(",:")
+	pieces := [][]byte{p.raw[:bytes.LastIndexByte(p.raw, '}')]}
+	for i, m := range p.added {
+		if i > 0 || p.wide || len(p.index) > 0 {
+			pieces = append(pieces, []byte(","))
+		}
+		pieces = append(pieces, m.quoted, []byte(":"), m.value)
 	}
-	return p.writeOver(make([]byte, size))
+	return append(pieces, []byte("}"))
 }
 
-// consume is bytes without a copy, for a payload to which nothing was added. It
-// overwrites what was parsed, and so is the payload's last use.
+func (p *payload) size() (size int) {
+	for _, piece := range p.pieces() {
+		size += len(piece)
+	}
+	return size
+}
+
+func (p *payload) bytes() []byte {
+	if len(p.added) == 0 {
+		return p.raw
+	}
+	return bytes.Join(p.pieces(), nil)
+}
+
+// consume returns the JSON of a payload to which nothing was added. It overwrites
+// what was parsed, and so is the payload's last use.
 func (p *payload) consume() []byte {
 	if len(p.taken) == 0 {
 		return p.raw
 	}
-	return p.writeOver(p.raw)
-}
-
-func (p *payload) writeOver(room []byte) []byte {
-	out := append(room[:0], '{')
+	out := append(p.raw[:0], '{')
 	for m := range p.members {
 		if len(out) > 1 {
 			out = append(out, ',')

@@ -123,7 +123,7 @@ type outgoing struct {
 	record
 	line string
 	// bulk is a payload that travels as a blob, until enqueue has stored it.
-	bulk []byte
+	bulk *payload
 }
 
 // seal is the one place where a payload becomes an envelope.
@@ -134,16 +134,16 @@ func (a *Agent) seal(d draft) (*outgoing, error) {
 	if d.payload.isObject && !d.withoutFrom {
 		d.payload = d.payload.with(memberFrom, quote(a.senderUnder(d.delegation).String()))
 	}
-	plaintext := d.payload.bytes()
-	if fitsNoEnvelope(plaintext) {
-		return a.sealAsBlob(d, plaintext, refusal.ErrBlobTooLarge)
+	if fitsNoEnvelope(d.payload.size()) {
+		return a.sealAsBlob(d, refusal.ErrBlobTooLarge)
 	}
+	plaintext := d.payload.bytes()
 	env, err := envelope.Seal(a.id, envelope.Draft{To: d.to, Kind: d.kind, Payload: plaintext, ID: d.id, Delegation: d.delegation})
 	if err != nil {
 		return nil, err
 	}
 	if err := a.checkSize(env); err != nil {
-		return a.sealAsBlob(d, plaintext, err)
+		return a.sealAsBlob(d, err)
 	}
 	mail := &outgoing{
 		line:   d.line,

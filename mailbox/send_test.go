@@ -68,7 +68,7 @@ func TestFromIsAddedUnlessSwitchedOff(t *testing.T) {
 			_, err := alice.Send(t.Context(), bob.Peer(), document, options...)
 			require.NoError(t, err)
 		}
-		for i, want := range []string{`{"signed":true,"_from":"` + alice.Peer().String() + `"}`, string(document)} {
+		for i, want := range []string{`{ "signed": true ,"_from":"` + alice.Peer().String() + `"}`, string(document)} {
 			plaintext, err := net.Carrier.Held(bob.Peer().UUAID)[i].Decrypt(bob.Identity())
 			require.NoError(t, err)
 			require.Equal(t, want, string(plaintext))
