@@ -72,3 +72,21 @@ func TestABusyAgentSendsWhatIsReplayed(t *testing.T) {
 		require.EqualValues(t, 1, stop(), "nothing is posted twice")
 	})
 }
+
+func TestABlobThatWaitsForItsBrokerDoesNotCutACarriersPauseShort(t *testing.T) {
+	inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
+		var posts atomic.Int64
+		onPost(w.net.Carrier, func(http.ResponseWriter, *http.Request, http.Handler) {
+			posts.Add(1)
+			time.Sleep(10 * time.Millisecond)
+			panic(http.ErrAbortHandler)
+		})
+		w.broker.Stop()
+		for _, text := range []string{"small", oversized} {
+			_, err := w.alice.Send(w.Context(), w.bob.Peer(), mailbox.Text(text))
+			require.ErrorIs(w, err, mailbox.ErrQueued)
+		}
+		pass(10 * time.Second)
+		require.Less(w, posts.Load(), int64(20))
+	})
+}

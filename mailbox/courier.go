@@ -135,7 +135,7 @@ func (c *courier) hasUnseenMail(ctx context.Context, seen int64) bool {
 		return false
 	}
 	newest, err := view(ctx, c.agent.box, func(tx *sqlitedb.Tx) (int64, error) {
-		return tx.Int(`SELECT max(seq) FROM copies WHERE carrier = ?`, c.url)
+		return tx.Int(`SELECT seq FROM `+dueCopies+` ORDER BY seq DESC LIMIT 1`, c.url, time.Now().UnixMilli())
 	})
 	return err == nil && newest > seen
 }

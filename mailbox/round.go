@@ -39,11 +39,15 @@ type delivery struct {
 	err              error
 }
 
+// dueCopies are those for carrier ?1, less the ones that wait for an upload at time ?2.
+const dueCopies = `copies c WHERE carrier = ?1 || ''
+	AND NOT EXISTS (SELECT 1 FROM transfers t WHERE t.seq = c.seq AND fresh_until <= ?2 + 0)`
+
 func (a *Agent) scheduleCopies(ctx context.Context, url string) *schedule {
 	return newSchedule(func(s span) ([]job, int64, error) {
 		rows, err := glance(ctx, a.box, func(tx *sqlitedb.Tx) ([]job, error) {
-			return collect(tx, `SELECT seq, line FROM copies WHERE carrier = ?1 || '' AND seq > ?2 + 0 AND seq <= ?3 + 0 AND ?4 IN ('', line)
-				ORDER BY seq`+limitPage, scanJob, url, s.after, s.upTo, s.line)
+			return collect(tx, `SELECT seq, line FROM `+dueCopies+` AND seq > ?3 + 0 AND seq <= ?4 + 0 AND ?5 IN ('', line)
+				ORDER BY seq`+limitPage, scanJob, url, time.Now().UnixMilli(), s.after, s.upTo, s.line)
 		})
 		return rows, pageEnd(rows), err
 	})
