@@ -24,7 +24,14 @@ type Report struct {
 // ReadReport reads the journal at path, which a running service may have open.
 func ReadReport(path string) (Report, error) {
 	b := newBook()
-	if err := journal.Read(path, b.apply); err != nil || b.header == nil {
+	err := journal.Read(path, func(e *event) error {
+		err := b.apply(e)
+		if t := b.trades[e.Trade]; t != nil {
+			t.raw, t.sealedKey = nil, nil // A report signs no receipt, and these are much of a trade's size.
+		}
+		return err
+	})
+	if err != nil || b.header == nil {
 		return Report{}, err
 	}
 	return b.report(), nil

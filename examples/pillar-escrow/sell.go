@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -98,9 +99,15 @@ func readContent(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if len(content) > limit {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	// Room for the whole file saves a copy. A pipe has no size, so the read is what is bounded.
+	content := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit+1)+bytes.MinRead))
+	size, err := content.ReadFrom(io.LimitReader(file, limit+1))
+	if size > limit {
 		return nil, fmt.Errorf("%s is over the %d MiB that one trade holds", path, escrow.MaxContentSize>>20)
 	}
-	return content, err
+	return content.Bytes(), err
 }
