@@ -1,9 +1,11 @@
 package directory
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json/v2"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -17,8 +19,8 @@ type ranking struct {
 	changes uint64
 	builtAt time.Time
 	seeds   []Status
-	// listing is directory.json, and all the reply to GET /v1/seeds.
-	listing, all func() ([]byte, error)
+	// listed is the end of directory.json, and all the reply to GET /v1/seeds.
+	listed, all func() ([]byte, error)
 }
 
 func (s *Server) ranking(ctx context.Context) (*ranking, error) {
@@ -42,7 +44,7 @@ func (s *Server) ranking(ctx context.Context) (*ranking, error) {
 		changes: changes,
 		builtAt: now,
 		seeds:   seeds,
-		listing: sync.OnceValues(func() ([]byte, error) { return s.listing(seeds) }),
+		listed:  sync.OnceValues(func() ([]byte, error) { return listingEnd(seeds, maxListingSize-len(s.listingStart)) }),
 		all:     sync.OnceValues(func() ([]byte, error) { return json.Marshal(seedsReply{seeds}) }),
 	}
 	return s.ranked, nil
@@ -67,25 +69,41 @@ type seedsReply struct {
 	Seeds []Status `json:"seeds"`
 }
 
-// listing leaves out the worst seeds if need be, since no reader would take a longer file.
-func (s *Server) listing(seeds []Status) ([]byte, error) {
-	listing := Listing{
+// listingStart is directory.json up to the value of its last member, the seeds. Every
+// edition shares it, since the address book can take megabytes and never changes.
+func listingStart(config ServerConfig) ([]byte, error) {
+	document, err := json.Marshal(Listing{
 		Protocol: protocol,
-		Carrier:  s.config.Carrier,
-		Issuer:   s.config.Identity.PublicKey(),
-		Agents:   s.config.Agents,
+		Carrier:  config.Carrier,
+		Issuer:   config.Identity.PublicKey(),
+		Agents:   config.Agents,
+	})
+	if len(document) > maxAgentsSize {
+		return nil, fmt.Errorf("%d agents take over 7.5 MiB, which leaves no room for seeds in a directory.json of 8 MiB", len(config.Agents))
 	}
+	for _, agent := range config.Agents {
+		if err := agent.Validate(); err != nil {
+			return nil, fmt.Errorf("agent %.100q: %w", agent.UUAID, err)
+		}
+	}
+	return bytes.TrimSuffix(document, []byte("[]}")), err
+}
+
+// listingEnd leaves out the worst seeds if they do not fit in room, since no reader would
+// take a longer file.
+func listingEnd(seeds []Status, room int) ([]byte, error) {
+	var listed []Seed
 	for i := range seeds {
 		if seeds[i].Listed {
-			listing.Seeds = append(listing.Seeds, seeds[i].Seed)
+			listed = append(listed, seeds[i].Seed)
 		}
 	}
 	for {
-		document, err := json.Marshal(listing)
-		if err != nil || len(document) <= maxListingSize || len(listing.Seeds) == 0 {
-			return document, err
+		list, err := json.Marshal(listed)
+		if err != nil || len(list) < room || len(listed) == 0 {
+			return append(list, '}'), err
 		}
-		listing.Seeds = listing.Seeds[:len(listing.Seeds)/2]
+		listed = listed[:len(listed)/2]
 	}
 }
 

@@ -19,7 +19,7 @@ func (s *Server) serveListing(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return send(w, ranked.listing)
+	return send(w, s.listingStart, ranked.listed)
 }
 
 func (s *Server) serveSeeds(w http.ResponseWriter, r *http.Request) error {
@@ -27,18 +27,20 @@ func (s *Server) serveSeeds(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return send(w, ranked.all)
+	return send(w, nil, ranked.all)
 }
 
-func send(w http.ResponseWriter, document func() ([]byte, error)) error {
-	body, err := document()
+// send answers with a document in two parts.
+func send(w http.ResponseWriter, start []byte, rest func() ([]byte, error)) error {
+	end, err := rest()
 	if err != nil {
 		return err
 	}
 	// Each stalled reader would keep its own edition of the document in memory.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
 	httpx.Start(w, http.StatusOK)
-	_, _ = w.Write(body) // Only a client that has left makes this fail.
+	_, _ = w.Write(start) // Only a client that has left makes these fail.
+	_, _ = w.Write(end)
 	return nil
 }
 
@@ -74,7 +76,7 @@ func (s *Server) serveGrant(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	s.grants.Add(1)
-	return send(w, func() ([]byte, error) { return grant.Bytes(), nil })
+	return send(w, nil, func() ([]byte, error) { return grant.Bytes(), nil })
 }
 
 func (s *Server) statusAt(r *http.Request) (*Status, error) {

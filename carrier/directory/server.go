@@ -3,13 +3,11 @@ package directory
 import (
 	"cmp"
 	"context"
-	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/netip"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -65,20 +63,11 @@ func (c ServerConfig) complete() (_ ServerConfig, err error) {
 	case c.ProbeInterval < 0 || c.ProbeTimeout < 0:
 		return c, errors.New("the probe interval and timeout cannot be negative")
 	}
-	if agents, _ := json.Marshal(c.Agents); len(agents) > maxAgentsSize {
-		return c, fmt.Errorf("%d agents take over 7.5 MiB, which leaves no room for seeds in a directory.json of 8 MiB", len(c.Agents))
-	}
-	for _, agent := range c.Agents {
-		if err := agent.Validate(); err != nil {
-			return c, fmt.Errorf("agent %.100q: %w", agent.UUAID, err)
-		}
-	}
 	if c.Carrier != "" {
 		if c.Carrier, err = httpx.BaseURL(c.Carrier); err != nil {
 			return c, fmt.Errorf("carrier: %w", err)
 		}
 	}
-	c.Agents = slices.Clone(c.Agents)
 	c.ProbeInterval = cmp.Or(c.ProbeInterval, 10*time.Minute)
 	c.ProbeTimeout = cmp.Or(c.ProbeTimeout, 20*time.Second)
 	c.Limits = c.Limits.withDefaults()
@@ -99,6 +88,7 @@ type Server struct {
 	enrolments, newSeeds *ratelimit.Window
 	fetching             *semaphore.Weighted
 
+	listingStart []byte
 	// changes counts writes, and building guards ranked.
 	changes  atomic.Uint64
 	building *semaphore.Weighted
@@ -113,18 +103,23 @@ func NewServer(config ServerConfig) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("directory: %w", err)
 	}
+	start, err := listingStart(config)
+	if err != nil {
+		return nil, fmt.Errorf("directory: %w", err)
+	}
 	frame, err := service.Open(config.Path, schema, config.Logger)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
-		config:     config,
-		service:    frame,
-		clients:    clientaddr.New(config.TrustedProxies, frame.Logger),
-		enrolments: ratelimit.New(time.Minute),
-		newSeeds:   ratelimit.New(day),
-		fetching:   semaphore.NewWeighted(maxFetches),
-		building:   semaphore.NewWeighted(1),
+		config:       config,
+		service:      frame,
+		listingStart: start,
+		clients:      clientaddr.New(config.TrustedProxies, frame.Logger),
+		enrolments:   ratelimit.New(time.Minute),
+		newSeeds:     ratelimit.New(day),
+		fetching:     semaphore.NewWeighted(maxFetches),
+		building:     semaphore.NewWeighted(1),
 	}
 	s.http, s.release = seedClient(config)
 	s.routes = frame.Routes(map[string]service.Route{
