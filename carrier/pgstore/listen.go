@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pillar-go/pillar/internal/retry"
 )
@@ -17,14 +18,7 @@ import (
 func (s *Store) subscribe(ctx context.Context) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	config := s.pool.Config() // A copy.
-	if config.BeforeConnect != nil {
-		if err := config.BeforeConnect(ctx, config.ConnConfig); err != nil {
-			return nil, err
-		}
-	}
-	config.ConnConfig.OnNotification = nil
-	conn, err := pgx.ConnectConfig(ctx, config.ConnConfig)
+	conn, err := connectLike(ctx, s.pool)
 	if err != nil {
 		return nil, err
 	}
@@ -33,6 +27,22 @@ func (s *Store) subscribe(ctx context.Context) (*pgx.Conn, error) {
 		return nil, err
 	}
 	return conn, nil
+}
+
+// connectLike connects with a pool's settings, whichever of pgx's constructors made it.
+func connectLike(ctx context.Context, pool *pgxpool.Pool) (*pgx.Conn, error) {
+	config := pool.Config() // A copy.
+	if options := config.ConnConfig.Connect2Options; options != nil {
+		options.OnNotification = nil
+		return pgx.Connect2(ctx, config.ConnConfig.ConnString(), *options)
+	}
+	if config.BeforeConnect != nil {
+		if err := config.BeforeConnect(ctx, config.ConnConfig); err != nil {
+			return nil, err
+		}
+	}
+	config.ConnConfig.OnNotification = nil
+	return pgx.ConnectConfig(ctx, config.ConnConfig)
 }
 
 // listen turns notifications into wake-ups until the store is closed.

@@ -2,6 +2,7 @@ package pgstore_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -73,4 +74,22 @@ func TestListenerTakesOnlyThePoolsCredentials(t *testing.T) {
 	await(t, woken)
 	assert.Empty(t, bystander)
 	assert.Zero(t, overheard.Load())
+}
+
+func TestCallersPoolFromNew2(t *testing.T) {
+	url := pgtest.URL(t)
+	options := pgxpool.Options{MaxConns: 1}
+	options.Connection.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) { t.Error("the pool's owner overheard the store") }
+	pool, err := pgxpool.New2(t.Context(), strings.Replace(url, "search_path=", "options=-csearch_path%3D", 1), options)
+	require.NoError(t, err)
+	defer pool.Close()
+	store, err := pgstore.New(t.Context(), pool, patient)
+	require.NoError(t, err)
+	defer store.Close()
+	woken, stop := store.Watch(bob)
+	defer stop()
+
+	add(t, open(t, url, patient), record(1))
+	await(t, woken)
+	assert.Len(t, readAfter(t, store, 0), 1)
 }

@@ -1,4 +1,4 @@
-// Package pgstore keeps a carrier's envelopes in PostgreSQL 13 or later, so that
+// Package pgstore keeps a carrier's envelopes in PostgreSQL 15 or later, so that
 // several replicas can serve one URL. [Open] takes a URL and [New] a pool.
 //
 // The tables and functions are named pillar_… and live in the first schema of the
