@@ -69,7 +69,7 @@ func (c *client) asAgent(use func(context.Context, *mailbox.Agent) error) (err e
 		return err
 	}
 	debug.FreeOSMemory() // Or the blob would come on top of the passphrase's 128 MiB.
-	return errors.Join(use(c.cmd.Context(), agent), agent.Close())
+	return agentcmd.Explain(errors.Join(use(c.cmd.Context(), agent), agent.Close()))
 }
 
 // print writes value under --json, and otherwise the line.

@@ -214,6 +214,16 @@ func TestAnUnsetShellVariableTakesNoOnesFile(t *testing.T) {
 	assert.Equal(t, "data", w.run("bob", "get", "--out", "-"))
 }
 
+func TestAFullDiskIsNamed(t *testing.T) {
+	w := newWorld(t)
+	w.write("sent", noise(1<<20))
+	send := w.command("alice", "send", "bob", "sent")
+	send.Path, send.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -f 512; exec "$0" "$@"`}, send.Args...)
+	_, stderr, err := output(send)
+	require.Error(t, err)
+	assert.Regexp(t, `\Adisk-full: `, stderr)
+}
+
 func TestASignalEndsASendThatWaitsForStdin(t *testing.T) {
 	w := newWorld(t)
 	send := w.command("alice", "send", "bob", "-")
