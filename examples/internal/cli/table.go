@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"strings"
@@ -15,7 +16,8 @@ func Print[Cell any](w io.Writer, asJSON bool, value any, rows [][]Cell) error {
 	if asJSON {
 		return PrintJSON(w, value)
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	out := bufio.NewWriter(w) // A tabwriter makes a write of each cell and each gap.
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
@@ -23,5 +25,6 @@ func Print[Cell any](w io.Writer, asJSON bool, value any, rows [][]Cell) error {
 		}
 		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 	}
-	return table.Flush()
+	_ = table.Flush() // out repeats the error.
+	return out.Flush()
 }
