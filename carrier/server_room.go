@@ -32,6 +32,8 @@ var errNoRoom = &refusal.Error{
 type room struct {
 	all        *semaphore.Weighted
 	shareBytes int64
+	// trying keeps one trial of crowded from being crowded out by another.
+	trying sync.Mutex
 
 	mu     sync.Mutex
 	shares map[string]*roomShare
@@ -77,6 +79,8 @@ func (r *room) take(ctx context.Context, network string, size int, wait time.Dur
 
 // crowded reports whether the largest transfer from network would have to wait.
 func (r *room) crowded(network string) bool {
+	r.trying.Lock()
+	defer r.trying.Unlock()
 	trial := r.take(context.Background(), network, uploadCopies*MaxEnvelopeBytes, 0)
 	if trial != nil {
 		trial.free()
