@@ -72,3 +72,15 @@ func TestALargeEnvelopeIsToldFromAnotherInItsPlace(t *testing.T) {
 		assert.Equal(t, []string{second.ID()}, in.after(2*time.Minute))
 	})
 }
+
+func TestACheckThatFindsNoRoomHoldsUpNoMail(t *testing.T) {
+	bubble(t, func(t *testing.T, alice, bob *keychain.Identity) {
+		c, large := public(t, carrier.Limits{}), seal(t, alice, bob, 200<<10)
+		cursor := carrier.Cursor{Seq: post(t, c, large.Bytes()).Seq}
+		occupy(t, c, fullShare, slow, reading(t, c, bob))
+
+		small := send(t, c, alice, bob)
+		in := startPolling(t, c.Client(bob), carrier.PollConfig{Cursors: map[string]carrier.Cursor{c.URL: cursor}})
+		assert.Equal(t, small, in.after(6*time.Second))
+	})
+}

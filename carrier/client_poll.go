@@ -145,7 +145,10 @@ func (r *reader) report(err error) {
 // step hands over one page, and reports whether that moved the cursor.
 func (r *reader) step(ctx context.Context, wait time.Duration) (moved bool, err error) {
 	if time.Since(r.checked) >= checkEvery {
-		if rewound, err := r.check(ctx); rewound || err != nil {
+		rewound, err := r.check(ctx)
+		if errors.Is(err, refusal.ErrBusy) {
+			r.checked = time.Now() // There is no room for a large row, but the mail after it may be small.
+		} else if rewound || err != nil {
 			return rewound, err
 		}
 	}
