@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,6 +60,10 @@ func TestAFileThatIsPrunedWhileItIsOpenIsNoDamage(t *testing.T) {
 
 func TestALargePayloadIsCopiedOnlyAFewTimes(t *testing.T) {
 	const size = 8 << 20
+	copies := 11
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		copies = 17 // That build allocates twice to grow a slice.
+	}
 	for shape, payload := range map[string]any{
 		"a text":       mailbox.Text(strings.Repeat("x", size)),
 		"many members": json.RawMessage(`{` + strings.Repeat(`"member":1234567890,`, size/20) + `"last":0}`),
@@ -73,7 +79,7 @@ func TestALargePayloadIsCopiedOnlyAFewTimes(t *testing.T) {
 			sent, err := json.Marshal(payload)
 			require.NoError(w, err)
 			require.True(w, string(sent) == string(handled[0].Payload))
-			require.Less(w, allocated/size, 11, "copies of %s, in both agents and the network together", shape)
+			require.Less(w, allocated/size, copies, "copies of %s, in both agents and the network together", shape)
 		})
 	}
 }
