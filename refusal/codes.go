@@ -71,7 +71,7 @@ var (
 	ErrCarrierUnreachable = define("carrier-unreachable", 0, "No carrier answered; check their URLs and your network, and try again")
 	ErrCarrierBadResponse = define("carrier-bad-response", 0, "The answer was not a carrier's; check the URL and any proxy, or use another carrier")
 	ErrOverTierLimit      = define("over-tier-limit", 0, "The envelope is over your tier's size limit; use a blob, or install a larger grant")
-	ErrBlobTooLarge       = define("blob-too-large", 0, "An envelope holds up to 2 MiB and a blob up to 50 MiB; send a blob, or split the data")
+	ErrBlobTooLarge       = define("blob-too-large", 0, "Split what is over 50 MiB, and send a blob in place of an envelope over 2 MiB")
 	ErrBlobKeyUnproven    = define("blob-key-unproven", 0, "Use a self-certified identity such as pillar init mints, or get a registry badge for this key")
 	ErrSenderKeyNotActive = define("sender-key-not-active", 0, "Nothing vouches for the sender's key; it has to be self-certified or named in a registry badge")
 	ErrBadUUAID           = define("bad-uuaid", 0, "Write the whole UUAID, uuaid:<namespace>:<type>:<local id>")

@@ -35,7 +35,7 @@ func ReadText(cmd *cobra.Command) ([]byte, error) {
 		return nil, fmt.Errorf("read stdin: %w", err)
 	}
 	if len(data) > blob.MaxSize {
-		return nil, refusal.ErrBlobTooLarge
+		return nil, refusal.ErrBlobTooLarge.WithCause(fmt.Errorf("stdin has over %d bytes", blob.MaxSize))
 	}
 	return bytes.TrimSuffix(bytes.TrimSuffix(userfile.Text(data), []byte("\n")), []byte("\r")), nil
 }
