@@ -17,9 +17,14 @@ const CacheSize = 32768
 
 var cache, _ = lru.New[[32]byte, *Key](CacheSize) // Fails only for a size below 1.
 
-// verifier keeps a table of 1.5 KiB for each recent signer, which spares decoding
-// its key again.
-var verifier = tables.NewVerifier(tables.NewLRUCache(2048))
+// tableCount is how many frequent signers have a table of 1.5 KiB, which spares
+// decoding their keys again.
+const tableCount = 2048
+
+var (
+	verifier      = tables.NewVerifier(tables.NewLRUCache(tableCount))
+	verifications atomic.Int64
+)
 
 // stdlibRules give the verdicts of crypto/ed25519. The library's own default
 // is cofactored, and accepts signatures that other Pillar peers refuse.
@@ -31,6 +36,8 @@ type Key struct {
 	// forms are derived when mail is first sealed to the key. A carrier, which sees
 	// the most keys, never needs them.
 	forms atomic.Pointer[forms]
+	// recentUntil is the count of verifications at which the key's last one is old.
+	recentUntil atomic.Int64
 }
 
 type forms struct {
@@ -78,7 +85,11 @@ func hasPrimeOrder(point *edwards25519.Point) bool {
 // Verify reports whether signature is the key's signature of message, exactly
 // as crypto/ed25519 would.
 func (k *Key) Verify(message, signature []byte) bool {
-	return verifier.VerifyWithOptions(k.encoded[:], message, signature, stdlibRules)
+	if now := verifications.Add(1); now < k.recentUntil.Swap(now+tableCount) {
+		return verifier.VerifyWithOptions(k.encoded[:], message, signature, stdlibRules)
+	}
+	// A rare signer's table would be dropped before its next use.
+	return ed25519.VerifyWithOptions(k.encoded[:], message, signature, stdlibRules)
 }
 
 // Montgomery returns the key as an X25519 public key.

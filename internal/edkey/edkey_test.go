@@ -43,6 +43,13 @@ func TestOnlyPrimeOrderIsStrict(t *testing.T) {
 	})
 }
 
+// requireVerdict tries a key both as a rare signer and as a frequent one.
+func requireVerdict(t *rapid.T, want bool, public, message, signature []byte) {
+	key := decode([32]byte(public))
+	require.Equal(t, want, key.Verify(message, signature), "without a table")
+	require.Equal(t, want, key.Verify(message, signature), "with a table")
+}
+
 // A cofactored verifier accepts all eight of these signatures.
 func TestVerifyRefusesTorsionInR(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -58,7 +65,7 @@ func TestVerifyRefusesTorsionInR(t *testing.T) {
 			challenge, _ := edwards25519.NewScalar().SetUniformBytes(digest[:])
 			signature := append(r, challenge.MultiplyAdd(challenge, private, nonce).Bytes()...)
 			require.Equal(t, n == 0, ed25519.Verify(public, message, signature))
-			require.Equal(t, n == 0, Strict([32]byte(public)).Verify(message, signature))
+			requireVerdict(t, n == 0, public, message, signature)
 		}
 	})
 }
@@ -71,7 +78,7 @@ func TestVerifyAgreesWithStandardLibrary(t *testing.T) {
 		changed := slices.Clone(good)
 		changed[rapid.IntRange(0, 63).Draw(t, "index")] ^= rapid.Byte().Draw(t, "bits")
 		for _, signature := range [][]byte{good, changed, good[:63], append(good, 0), nil} {
-			require.Equal(t, ed25519.Verify(public, message, signature), Strict([32]byte(public)).Verify(message, signature))
+			requireVerdict(t, ed25519.Verify(public, message, signature), public, message, signature)
 		}
 	})
 }
