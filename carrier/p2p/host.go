@@ -123,7 +123,7 @@ func newResourceManager() (network.ResourceManager, error) {
 // address allows one in five seconds: too few for the agents on one host.
 func newConnectionPace() *rate.Limiter {
 	perNetwork := func(bits int) []rate.SubnetLimit {
-		return []rate.SubnetLimit{{PrefixLength: bits, Limit: rate.Limit{RPS: newConnectionsPerSecond, Burst: 2 * maxConnectionsPerNetwork}}}
+		return []rate.SubnetLimit{{PrefixLength: bits, RPS: newConnectionsPerSecond, Burst: 2 * maxConnectionsPerNetwork}}
 	}
 	return &rate.Limiter{
 		NetworkPrefixLimits: []rate.PrefixLimit{{Prefix: netip.MustParsePrefix("127.0.0.0/8")}, {Prefix: netip.MustParsePrefix("::1/128")}},

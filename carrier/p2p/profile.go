@@ -95,7 +95,7 @@ func (doc profileDocument) judge(wanted keychain.UUAID, now time.Time) (p Profil
 	case now.After(expires):
 		return p, "expired"
 	}
-	p = Profile{Peer: keychain.Peer{UUAID: doc.UUAID, PublicKey: doc.PublicKey}, IssuedAt: issued, ExpiresAt: expires}
+	p = Profile{UUAID: doc.UUAID, PublicKey: doc.PublicKey, IssuedAt: issued, ExpiresAt: expires}
 	// Entries of other forms are passed over, so that a later release can add some.
 	for _, text := range doc.Addresses {
 		if addr, err := parseTCP(text); err == nil {
