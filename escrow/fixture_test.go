@@ -2,6 +2,7 @@ package escrow_test
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"flag"
 	"fmt"
@@ -26,9 +27,7 @@ func fixture(pattern string) string { return must(filepath.Glob(filepath.Join(fi
 func readFixture(pattern string) []byte { return must(os.ReadFile(fixture(pattern))) }
 
 func TestRecordFixtures(t *testing.T) {
-	if *record == "" {
-		t.Skip("-record names a folder for them")
-	}
+	dir := cmp.Or(*record, t.TempDir())
 	onLedger(t, func(t *testing.T, w *world) {
 		w.start()
 		paid := w.trade(w.listing()).Receipt.Payment // It is never done, so it stays open.
@@ -48,7 +47,8 @@ func TestRecordFixtures(t *testing.T) {
 		for _, lock := range must(filepath.Glob(filepath.Join(w.dir, "*", "*.lock"))) {
 			require.NoError(t, os.Remove(lock))
 		}
-		require.NoError(t, os.CopyFS(*record, os.DirFS(w.dir)))
+		require.NoError(t, os.CopyFS(dir, os.DirFS(w.dir)))
+		require.Len(t, must(escrow.ReadDeals(filepath.Join(dir, "seller"))), 1)
 	})
 }
 

@@ -1,6 +1,7 @@
 package mailbox_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -24,12 +25,10 @@ var writeFixture = flag.String("write-fixture", "", "write a home of the present
 
 // A new release that changes the format adds a fixture beside the old one.
 func TestWriteFixture(t *testing.T) {
-	if *writeFixture == "" {
-		t.Skip("needs -write-fixture")
-	}
-	home, id := mailbox.Home(*writeFixture), testkit.Identity(t, "bob")
-	require.NoError(t, os.Mkdir(*writeFixture, 0o700))
-	require.NoError(t, id.Save(filepath.Join(*writeFixture, "keychain.json"), fixturePassphrase))
+	dir := cmp.Or(*writeFixture, filepath.Join(t.TempDir(), "home"))
+	home, id := mailbox.Home(dir), testkit.Identity(t, "bob")
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	require.NoError(t, id.Save(filepath.Join(dir, "keychain.json"), fixturePassphrase))
 	book, err := home.AddressBook()
 	require.NoError(t, err)
 
@@ -46,8 +45,8 @@ func TestWriteFixture(t *testing.T) {
 		writeFinishedMail(t, alice, bob, mallory)
 		(&blobWorld{T: t, net: net, broker: broker, alice: alice, bob: bob}).forge(blob.Mail{Wraps: "note"}, `{"text":"in parts"}`)
 		writeUnfinishedMail(t, net, broker, alice, bob)
-		require.NoError(t, bob.Mailbox().Backup(t.Context(), filepath.Join(*writeFixture, "ledger.sqlite")))
-		require.NoError(t, os.WriteFile(filepath.Join(*writeFixture, "head.txt"), fmt.Appendln(nil, stats(t, bob).Head), 0o600))
+		require.NoError(t, bob.Mailbox().Backup(t.Context(), filepath.Join(dir, "ledger.sqlite")))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "head.txt"), fmt.Appendln(nil, stats(t, bob).Head), 0o600))
 
 		grant, err := tier.Issue(alice.Identity(), tier.Draft{Holder: id.UUAID(), Tier: tier.Org, Expires: time.Now().Add(time.Hour)})
 		require.NoError(t, err)
