@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/pillar-go/pillar/internal/scratch"
 )
 
 // In a crowded room, a transfer has to move strideBytes within strideTime. Otherwise a
@@ -57,14 +59,9 @@ type pacedBody struct {
 	connection *http.ResponseController
 }
 
-func (b pacedBody) Read(p []byte) (n int, err error) {
+func (b pacedBody) Read(p []byte) (int, error) {
 	defer b.claim.watch(b.connection.SetReadDeadline)()
-	for p = p[:min(len(p), strideBytes)]; n < len(p) && err == nil; {
-		var more int
-		more, err = b.body.Read(p[n:])
-		n += more
-	}
-	return n, err
+	return scratch.Fill(p[:min(len(p), strideBytes)], b.body)
 }
 
 // pacedPage is a large page, written in strides.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pillar-go/pillar/blob"
+	"github.com/pillar-go/pillar/internal/scratch"
 	"github.com/pillar-go/pillar/internal/sqlitedb"
 )
 
@@ -116,8 +117,8 @@ func (v vault) sealParts(r *record, content io.Reader, put func(part int64, seal
 	var info fileInfo
 	sum := sha256.New()
 	for part, more := int64(0), true; more; part++ {
-		n, err := fill(room, content)
-		if more = n == partSize; err != nil {
+		n, err := scratch.Fill(room, content)
+		if more = n == partSize; err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a source that broke off.
 			return fmt.Errorf("read the file: %w", err)
 		}
 		if info.Size += int64(n); info.Size > blob.MaxSize {
@@ -160,18 +161,4 @@ func hashParts(tx *sqlitedb.Tx, file int64) ([]byte, error) {
 		return nil
 	}, file)
 	return sum.Sum(nil), err
-}
-
-// fill is io.ReadFull, except that the source's end is no error and its own
-// io.ErrUnexpectedEOF, as of a download that broke off, is one.
-func fill(room []byte, source io.Reader) (n int, err error) {
-	for n < len(room) && err == nil {
-		var more int
-		more, err = source.Read(room[n:])
-		n += more
-	}
-	if err == io.EOF {
-		return n, nil
-	}
-	return n, err
 }

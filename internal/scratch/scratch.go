@@ -1,4 +1,5 @@
-// Package scratch lends buffers for bytes that are needed only during one call.
+// Package scratch lends buffers for bytes that are needed only during one call,
+// and fills them.
 //
 // For a large envelope, allocating and collecting such a buffer costs about as much
 // as the work that is done in it.
