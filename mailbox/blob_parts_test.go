@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pillar-go/pillar/blob"
+	"github.com/pillar-go/pillar/internal/testkit"
 	"github.com/pillar-go/pillar/mailbox"
 	"github.com/pillar-go/pillar/mailbox/mailboxtest"
 	"github.com/pillar-go/pillar/refusal"
@@ -70,7 +70,7 @@ func TestALargePayloadIsCopiedOnlyAFewTimes(t *testing.T) {
 	} {
 		inBlobWorld(t, mailbox.BlobOptions{}, func(w *blobWorld) {
 			var handled []*mailbox.Message
-			allocated := allocatedBy(func() {
+			allocated := testkit.AllocatedBy(func() {
 				_, err := w.alice.Send(w.Context(), w.bob.Peer(), payload)
 				require.NoError(w, err)
 				handled = w.settle(0)
@@ -88,19 +88,11 @@ func TestAPayloadThatNoBlobHoldsIsRefusedWithoutACopy(t *testing.T) {
 	alice, text := mailboxtest.New(t).Agent(), strings.Repeat("1", blob.MaxSize+1)
 	for _, payload := range []any{mailbox.Text(text), json.RawMessage(text)} {
 		var err error
-		allocated := allocatedBy(func() { _, err = alice.Send(t.Context(), alice.Peer(), payload) })
+		allocated := testkit.AllocatedBy(func() { _, err = alice.Send(t.Context(), alice.Peer(), payload) })
 		require.ErrorIs(t, err, refusal.ErrBlobTooLarge)
 		require.ErrorContains(t, err, "The payload is 52428785 bytes")
 		require.Less(t, allocated, len(text)/2)
 	}
-}
-
-func allocatedBy(f func()) int {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	f()
-	runtime.ReadMemStats(&after)
-	return int(after.TotalAlloc - before.TotalAlloc)
 }
 
 func TestALargePayloadWithAKeyIsStoredOnce(t *testing.T) {

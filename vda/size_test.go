@@ -3,13 +3,13 @@ package vda_test
 import (
 	"encoding/json"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pillar-go/pillar/internal/testkit"
 	"github.com/pillar-go/pillar/vda"
 )
 
@@ -33,12 +33,10 @@ func TestOversizedInputIsRefusedBeforeItIsHeld(t *testing.T) {
 		{parse, `{` + members.String() + `"version":"pillar-vda-directory/2"}`, "need version"},
 	} {
 		data := []byte(c.text)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		err := c.read(data)
-		runtime.ReadMemStats(&after)
+		var err error
+		allocated := testkit.AllocatedBy(func() { err = c.read(data) })
 		assert.ErrorContains(t, err, c.cause)
-		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(40<<20), c.cause)
+		assert.Less(t, allocated, 40<<20, c.cause)
 	}
 }
 
