@@ -57,6 +57,7 @@ func readDocument[T any](data []byte, version string, limit int) (doc document[T
 	if got := doc.Get("version"); !got.Is(version) {
 		return doc, fmt.Errorf("need version %s, got %.64q", version, got.Describe())
 	}
+	// Canonical would keep a buffer of the text's size, which padding can make huge.
 	if err := doc.UseCanonical(func(lent []byte) { doc.canonical = bytes.Clone(lent) }); err != nil {
 		return doc, err
 	}

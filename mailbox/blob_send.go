@@ -52,15 +52,15 @@ func (a *Agent) SendFile(ctx context.Context, to keychain.Peer, file io.Reader, 
 	return mail.id, a.awaitAcceptance(ctx, mail)
 }
 
-// sealAsBlob is seal for a payload that the carriers refuse with tooLarge.
-func (a *Agent) sealAsBlob(d draft, tooLarge error) (*outgoing, error) {
+// sealAsBlob is seal for a payload that the carriers will not take; refused says why.
+func (a *Agent) sealAsBlob(d draft, refused error) (*outgoing, error) {
 	size := d.payload.size()
 	if err := checkBlobSize(size); err != nil {
 		return nil, err
 	}
 	mail, err := a.newBlobMail(d)
 	if errors.Is(err, blob.ErrNoBroker) {
-		return nil, needsBroker(size, tooLarge)
+		return nil, needsBroker(size, refused)
 	}
 	if err != nil {
 		return nil, err
